@@ -40,6 +40,7 @@ pub fn hint(error: &custody_client::Error) -> Option<&'static str> {
         Some(ErrorReason::ArgumentsInvalid) => Some("`custody source tool` shows the schema"),
         Some(ErrorReason::SourceNotFound) => Some("`custody source list` shows the sources"),
         Some(ErrorReason::CredentialNotFound) => Some("`custody credential list` shows a member's credentials"),
+        Some(ErrorReason::ApplicationNotFound) => Some("`custody application list` shows the applications"),
         Some(ErrorReason::ItemNotFound) => {
             Some("`custody doc list` and its like show a member's items, and --as chooses the member")
         }

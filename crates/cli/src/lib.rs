@@ -1,5 +1,6 @@
 //! The `custody` command. The command is public; this library is internal.
 
+mod application;
 mod audit;
 mod binding;
 mod call;
@@ -155,10 +156,12 @@ enum Command {
     /// Choose the web searches that General rooms may use
     #[command(subcommand)]
     PublicSearch(public_search::Command),
-    /// Register OpenAPI documents, approve their operations, and find them as tools
+    /// Register OpenAPI documents and MCP servers, approve their operations, and find them as tools
     #[command(subcommand)]
     Source(source::Command),
-    /// Have the broker remember your secrets for outside APIs
+    /// Register the OAuth applications through which members connect their accounts
+    Application(application::Command),
+    /// Connect your accounts, and have the broker remember your secrets for outside APIs
     #[command(subcommand)]
     Credential(credential::Command),
     /// Call an approved operation of an outside API, through the broker
@@ -253,6 +256,7 @@ pub fn main() -> ExitCode {
         Command::Notification(command) => block_on(command.run(&target, output)),
         Command::PublicSearch(command) => block_on(command.run(&target, output)),
         Command::Source(command) => block_on(command.run(&target, output)),
+        Command::Application(command) => block_on(command.run(&target, output)),
         Command::Credential(command) => block_on(command.run(&target, output)),
         Command::Call(call) => block_on(call.run(&target, output)),
         Command::Receipt(command) => block_on(command.run(&target, output)),

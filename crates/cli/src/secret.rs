@@ -23,6 +23,9 @@ pub struct SecretOptions {
     /// For api_key: where it goes, such as header:X-Api-Key, query:key or cookie:session [default: as the document says]
     #[arg(long = "in", value_name = "PLACE:NAME", value_parser = place)]
     place: Option<(KeyPlace, String)>,
+    /// A further key that is sent too, and where it goes. Repeat it for each. Their values come last
+    #[arg(long, value_name = "PLACE:NAME", value_parser = place)]
+    further_key: Vec<(KeyPlace, String)>,
     /// For OAuth: where tokens come from
     #[arg(long, value_name = "URL", requires = "client_id", required_if_eq_any = [("kind", "oauth_client"), ("kind", "oauth_refresh")])]
     token_url: Option<String>,
@@ -35,6 +38,9 @@ pub struct SecretOptions {
     /// For oauth_client, if the provider wants one
     #[arg(long, requires = "token_url")]
     audience: Option<String>,
+    /// For OAuth: the resource to ask tokens for, if the provider wants one
+    #[arg(long, value_name = "URI", requires = "token_url")]
+    resource: Option<String>,
     /// For OAuth: send the client's secret in the form, and not by the Basic scheme
     #[arg(long, requires = "token_url")]
     secret_in_body: bool,
@@ -106,24 +112,34 @@ impl SecretOptions {
                 refresh_token,
                 scopes: self.scope.clone(),
                 audience: self.audience.clone().unwrap_or_default(),
+                resource: self.resource.clone().unwrap_or_default(),
                 secret_in_body: self.secret_in_body,
                 dpop: self.dpop,
                 ..Default::default()
             })
         };
-        let one = |name| values(destination, [name]).map(|[value]| trimmed(&value));
+        let own: &[&str] = match self.form() {
+            Form::Bearer => &["Token"],
+            Form::ApiKey => &["Key"],
+            Form::OauthClient => &["Client secret"],
+            Form::OauthRefresh => &["Refresh token", "Client secret, if any,"],
+            Form::Basic => &["User name", "Password"],
+            Form::ClientCertificate => &[],
+        };
+        ensure!(!own.is_empty() || self.further_key.is_empty(), "--further-key cannot go with a client certificate");
+        let names = Vec::from_iter(own.iter().copied().chain(self.further_key.iter().map(|(_, name)| name.as_str())));
+        let values = if names.is_empty() { Vec::new() } else { values(destination, &names)? };
+        let further = self.further_key.iter().zip(&values[own.len()..]).map(|((place, name), key)| {
+            ensure!(!key.value.is_empty(), "standard input has too few lines; give one for each of {}", names.join(", "));
+            Ok(pb::ApiKey { key: Some(trimmed(key)), place: (*place).into(), name: name.clone() })
+        });
+        let further_keys = further.collect::<Result<_>>()?;
         let kind = match self.form() {
-            Form::Bearer => Kind::Bearer(one("Token")?),
-            Form::ApiKey => api_key(one("Key")?, self.place.clone()),
-            Form::OauthClient => oauth(Some(one("Client secret")?), None),
-            Form::OauthRefresh => {
-                let [token, secret] = values(destination, ["Refresh token", "Client secret, if any,"])?;
-                oauth(Some(trimmed(&secret)), Some(trimmed(&token)))
-            }
-            Form::Basic => {
-                let [username, password] = values(destination, ["User name", "Password"])?.map(Some);
-                Kind::Basic(pb::Basic { username, password })
-            }
+            Form::Bearer => Kind::Bearer(trimmed(&values[0])),
+            Form::ApiKey => api_key(trimmed(&values[0]), self.place.clone()),
+            Form::OauthClient => oauth(Some(trimmed(&values[0])), None),
+            Form::OauthRefresh => oauth(Some(trimmed(&values[1])), Some(trimmed(&values[0]))),
+            Form::Basic => Kind::Basic(pb::Basic { username: Some(values[0].clone()), password: Some(values[1].clone()) }),
             Form::ClientCertificate => {
                 ensure!(!io::stdin().is_terminal(), "give the PEM key on standard input, such as with `< client.key`");
                 let chain = Input::from(self.chain.clone().unwrap_or_default().into_os_string()).read()?;
@@ -131,8 +147,13 @@ impl SecretOptions {
                 Kind::ClientCertificate(pb::ClientCertificate { chain, key: Some(piped()?) })
             }
         };
-        Ok(pb::Secret { kind: Some(kind) })
+        Ok(pb::Secret { kind: Some(kind), further_keys })
     }
+}
+
+/// Reads one token. The prompt calls it `name`, and says what it is for.
+pub fn one(name: &str, purpose: &str) -> Result<SecretText> {
+    Ok(trimmed(&values(purpose, &[name])?[0]))
 }
 
 /// Trims a token, since none starts or ends with a space. A password may, so passwords are not trimmed.
@@ -141,8 +162,8 @@ fn trimmed(value: &SecretText) -> SecretText {
 }
 
 /// Reads one value for each of `names`, from prompts or from the lines of standard input. Only the first is required.
-fn values<const N: usize>(destination: &str, names: [&str; N]) -> Result<[SecretText; N]> {
-    let mut values: [SecretText; N] = std::array::from_fn(|_| SecretText::default());
+fn values(destination: &str, names: &[&str]) -> Result<Vec<SecretText>> {
+    let mut values = vec![SecretText::default(); names.len()];
     if io::stdin().is_terminal() {
         for (value, name) in values.iter_mut().zip(names) {
             *value = rpassword::prompt_password(format!("{name} for {destination}: "))
@@ -155,7 +176,8 @@ fn values<const N: usize>(destination: &str, names: [&str; N]) -> Result<[Secret
         values.iter_mut().zip(&mut lines).for_each(|(value, line)| *value = line.into());
         if lines.next().is_some() {
             bail!(
-                "standard input has more lines than this kind of secret has values, which is {N}; --kind chooses another"
+                "standard input has more lines than this kind of secret has values, which is {}; --kind chooses another",
+                names.len()
             );
         }
     }

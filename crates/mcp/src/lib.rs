@@ -1,14 +1,16 @@
-//! The MCP server that `custody mcp` runs: one member's work on one project, as tools over standard input and output.
+//! The MCP server that `custody mcp` runs: one member's work on one project, and the operations that they may call, as
+//! tools over standard input and output.
 //!
 //! The server holds the member, the project and the chat. No tool's arguments can name any of them.
 
 mod cache;
 mod log;
 mod memory;
+mod operations;
 mod word;
 
 use anyhow::{Context, Result};
-use custody_client::{Member, ProjectWork};
+use custody_client::{Member, ProjectWork, proto::credential_broker::v1::ListToolsRequest};
 use rmcp::{
     ServerHandler, ServiceExt,
     handler::server::router::tool::ToolRouter,
@@ -52,10 +54,26 @@ fn lines(records: impl IntoIterator<Item = Value>, fields: &[&str], if_none: &st
 #[tool_handler(router = self.tools)]
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("custody", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        info().with_instructions(INSTRUCTIONS)
     }
+}
+
+/// A server with no project.
+#[derive(Clone)]
+struct OperationsServer {
+    tools: ToolRouter<Self>,
+}
+
+#[tool_handler(router = self.tools)]
+impl ServerHandler for OperationsServer {
+    fn get_info(&self) -> ServerConfig {
+        info()
+    }
+}
+
+fn info() -> ServerConfig {
+    ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        .with_server_info(Implementation::new("custody", env!("CARGO_PKG_VERSION")))
 }
 
 /// Who calls Custody on the model's behalf.
@@ -67,7 +85,7 @@ pub enum Caller {
 }
 
 /// Serves one session, until the client leaves or a signal arrives. Then it distills what the session logged.
-pub async fn serve(member: Member, work: ProjectWork, caller: Caller) -> Result<()> {
+pub async fn serve(member: Member, work: ProjectWork, caller: Caller, operations: Option<ListToolsRequest>) -> Result<()> {
     let work = work.in_session(&Uuid::new_v4().to_string());
     // This call fails for a wrong project or chat. It is better to fail at the start, where the MCP client shows the
     // error, than in the model's first call.
@@ -80,20 +98,34 @@ pub async fn serve(member: Member, work: ProjectWork, caller: Caller) -> Result<
         tools.remove_route("set_rule");
         tools.remove_route("clean_up");
     }
+    if let Some(request) = operations {
+        operations::add_to(&mut tools, &member, request).await?;
+    }
+    let served = run(Server { member, work: work.clone(), tools }).await;
+    work.distill().await.context("this session's events are in the log, and could not be distilled")?;
+    served
+}
+
+/// Serves only the approved operations that `request` finds, until the client leaves or a signal arrives.
+pub async fn serve_operations(member: Member, request: ListToolsRequest) -> Result<()> {
+    let mut tools = ToolRouter::new();
+    operations::add_to(&mut tools, &member, request).await?;
+    run(OperationsServer { tools }).await
+}
+
+async fn run(server: impl ServerHandler) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     let serve = async {
-        let running = Server { member, work: work.clone(), tools }.serve(rmcp::transport::stdio()).await;
+        let running = server.serve(rmcp::transport::stdio()).await;
         running.context("no MCP client began a session on standard input")?.waiting().await?;
         anyhow::Ok(())
     };
-    let served = tokio::select! {
+    tokio::select! {
         served = serve => served,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         _ = hang_up.recv() => Ok(()),
-    };
-    work.distill().await.context("this session's events are in the log, and could not be distilled")?;
-    served
+    }
 }

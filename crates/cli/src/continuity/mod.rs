@@ -21,10 +21,10 @@ use crate::{output::Output, project, target::Target};
 pub struct Place {
     /// The project: its id or its name
     #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
-    project: Option<String>,
+    pub project: Option<String>,
     /// The chat in which the work is done
     #[arg(long, global = true, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
-    chat: Option<String>,
+    pub chat: Option<String>,
 }
 
 impl Place {

@@ -1,4 +1,4 @@
-//! `custody source`: OpenAPI documents, and the tools that they give.
+//! `custody source`: OpenAPI documents and MCP servers, and the tools that they give.
 
 mod inspect;
 pub mod operations;
@@ -23,9 +23,12 @@ pub enum Command {
         /// OpenAPI 2.0, 3.0 or 3.1, as JSON or YAML; - is standard input
         file: Input,
     },
-    /// Register the document at a URL, as an administrator
+    /// Register the document or the MCP server at a URL, as an administrator
     Add {
         url: String,
+        /// The URL is an MCP server's streamable HTTP endpoint
+        #[arg(long, conflicts_with = "server")]
+        mcp: bool,
         /// Where calls go, in place of the servers that the document names
         #[arg(long, value_name = "URL")]
         server: Option<String>,
@@ -35,14 +38,20 @@ pub enum Command {
     },
     /// List the sources, as an administrator
     List,
-    /// Fetch a source's document again, as an administrator
+    /// Fetch a source's document or list its tools again, as an administrator
     Refresh { id: String },
     /// End a source and its approvals, as an administrator
     Delete { id: String },
     /// List a source's operations and whether each is approved, as an administrator
     Operations { id: String },
     /// Let the tenant call operations as they are now, as an administrator
-    Approve(review::Choice),
+    Approve {
+        #[command(flatten)]
+        choice: review::Choice,
+        /// Count them as reads or as writes [default: GET, HEAD and OPTIONS read, and all else writes]
+        #[arg(long, value_parser = ["read", "write"])]
+        effect: Option<String>,
+    },
     /// End approvals, as an administrator
     Withdraw(review::Choice),
     /// Find the approved operations that you can use, by keyword
@@ -74,21 +83,27 @@ impl Command {
     pub async fn run(self, target: &Target, output: Output) -> Result<()> {
         match self {
             Self::Inspect { file } => inspect::run(&file, output).await,
-            Self::Add { url, server, binding } => {
-                let mut source =
-                    Source { document_url: url, server_url: server.unwrap_or_default(), ..Default::default() };
+            Self::Add { url, mcp, server, binding } => {
+                let mut source = Source { server_url: server.unwrap_or_default(), ..Default::default() };
+                *(if mcp { &mut source.mcp_url } else { &mut source.document_url }) = url;
                 if let Some(named) = binding {
                     source.binding_id = binding::id(target, &named).await?;
                 }
                 let source = target.member()?.register_source(source).await?;
-                let text =
-                    format!("Nothing is approved yet; `custody source operations {}` shows what can be.", source.id);
+                let id = &source.id;
+                let text = match source.awaits_connection {
+                    true => format!(
+                        "The server lists its tools only to an account. Run `custody credential connect {id}`, and then \
+                         `custody source refresh {id}`."
+                    ),
+                    false => format!("Nothing is approved yet; `custody source operations {id}` shows what can be."),
+                };
                 output.created(&record(&source), &text)
             }
             Self::List => {
                 output
                     .list(
-                        &["id", "document_url", "server_url", "refresh_time"],
+                        &["id", "document_url", "mcp_url", "server_url", "refresh_time"],
                         target.member()?.list_sources(),
                         record,
                     )
@@ -103,16 +118,16 @@ impl Command {
                 output.result(&json!({ "id": id, "deleted": true }), "Deleted. Receipts and credentials stay.")
             }
             Self::Operations { id } => {
-                let columns = ["name", "state", "effect", "method", "path", "reason"];
+                let columns = ["name", "state", "effect", "hint", "method", "path", "reason"];
                 output.list(&columns, target.member()?.list_operations(&id), operations::record).await
             }
-            Self::Approve(choice) => choice.approve(&target.member()?, output).await,
+            Self::Approve { choice, effect } => choice.approve(&target.member()?, effect.as_deref(), output).await,
             Self::Withdraw(choice) => choice.withdraw(&target.member()?, output).await,
             Self::Search { query, source, chat, limit } => {
                 let found =
                     operations::search(&target.member()?, &query, source.as_deref(), chat.as_deref(), limit).await?;
                 output
-                    .table(&["id", "name", "effect", "summary"], &Vec::from_iter(found.iter().map(operations::record)))
+                    .table(&["id", "name", "effect", "summary", "source_id"], &Vec::from_iter(found.iter().map(operations::record)))
             }
             Self::Tool { operation, review } => review::tool(&target.member()?, &operation, review, output).await,
         }
@@ -122,7 +137,9 @@ impl Command {
 fn record(source: &Source) -> Value {
     json!({
         "id": source.id,
-        "document_url": source.document_url,
+        "document_url": id_or_null(&source.document_url),
+        "mcp_url": id_or_null(&source.mcp_url),
+        "awaits_connection": source.awaits_connection,
         "server_url": id_or_null(&source.server_url),
         "binding_id": id_or_null(&source.binding_id),
         "digest": hex::encode(&source.document_digest),

@@ -102,5 +102,8 @@ pub fn record(operation: &Operation) -> Value {
         ];
         more.into_iter().for_each(|(name, value)| record[name] = json!(value));
     }
+    if operation.hinted_effect != 0 {
+        record["hint"] = operation.hinted_effect().word().into();
+    }
     record
 }

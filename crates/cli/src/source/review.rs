@@ -41,13 +41,17 @@ impl Choice {
         Ok(all)
     }
 
-    pub async fn approve(self, caller: &Member, output: Output) -> Result<()> {
+    pub async fn approve(self, caller: &Member, effect: Option<&str>, output: Output) -> Result<()> {
         let mut chosen = self.operations(caller).await?;
         if let Some(omitted) = chosen.iter().find(|one| one.state() == OperationState::Omitted) {
             bail!("{} cannot be approved: {}", one_line(&omitted.name), one_line(&omitted.omit_reason));
         }
-        caller.approve_operations(&self.source, &chosen).await?;
-        chosen.iter_mut().for_each(|one| one.set_state(OperationState::Approved));
+        let effect = effect.map(|word| if word == "read" { Effect::Read } else { Effect::Write });
+        caller.approve_operations_as(&self.source, &chosen, effect.unwrap_or_default()).await?;
+        for one in &mut chosen {
+            one.set_state(OperationState::Approved);
+            one.set_effect(effect.unwrap_or(one.effect()));
+        }
         output.table(
             &["id", "name", "state", "effect", "destination"],
             &Vec::from_iter(chosen.iter().map(operations::record)),

@@ -53,9 +53,14 @@ impl Member {
         Ok(call!(self.credentials().replace_credential(request)).await?.credential.unwrap_or_default())
     }
 
+    /// Lets a credential be used for every approved operation of a source, now and later.
+    pub async fn bind_credential(&self, id: &str, source_id: &str) -> Result<Credential> {
+        let request = pb::BindCredentialRequest { credential_id: id.to_owned(), source_id: source_id.to_owned() };
+        Ok(call!(self.credentials().bind_credential(request)).await?.credential.unwrap_or_default())
+    }
+
     /// Destroys a credential. Returns false if the caller had no such credential.
     pub async fn forget_credential(&self, id: &str) -> Result<bool> {
-        let request = pb::ForgetCredentialRequest { credential_id: id.to_owned() };
-        Ok(call!(self.credentials().forget_credential(request)).await?.forgotten)
+        Ok(self.disconnect(id).await?.forgotten)
     }
 }

@@ -15,8 +15,10 @@
 //! # }
 //! ```
 
+mod applications;
 mod bindings;
 mod calls;
+mod connections;
 mod credentials;
 mod sources;
 
@@ -25,6 +27,7 @@ use std::fmt;
 use custody_proto::credential_broker::v1 as pb;
 use futures::{Stream, StreamExt, TryStreamExt};
 
+pub use self::applications::Applications;
 use crate::{Items, Result};
 
 /// An outside API's response, with the call's secrets removed.

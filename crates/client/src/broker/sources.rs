@@ -1,8 +1,10 @@
-//! OpenAPI documents, and their operations as tools.
+//! OpenAPI documents and MCP servers, and their operations as tools.
 
 use custody_proto::credential_broker::v1::{
     self as pb, Operation, Source, source_service_client::SourceServiceClient, tool_service_client::ToolServiceClient,
 };
+
+use custody_proto::journal::v1::Effect;
 
 use crate::{
     Items, Member, MemberChannel, Result,
@@ -16,7 +18,7 @@ impl Member {
         SourceServiceClient::new(self.on(&self.client.credential_broker))
     }
 
-    /// Fetches an OpenAPI document, and stores where it is. None of its operations is approved yet.
+    /// Registers an OpenAPI document or an MCP server. None of its operations is approved yet.
     pub async fn register_source(&self, source: Source) -> Result<Source> {
         let request = pb::RegisterSourceRequest { request_id: request_id(), source: Some(source) };
         Ok(call!(self.sources().register_source(request)).await?.source.unwrap_or_default())
@@ -27,7 +29,7 @@ impl Member {
         list!(self.sources().list_sources(pb::ListSourcesRequest::default()).sources)
     }
 
-    /// Fetches the document again.
+    /// Fetches the document, or lists the tools, again.
     pub async fn refresh_source(&self, id: &str) -> Result<Source> {
         Ok(call!(self.sources().refresh_source(pb::RefreshSourceRequest { source_id: id.to_owned() }))
             .await?
@@ -50,8 +52,16 @@ impl Member {
 
     /// Approves these operations at the schema digests that they were listed with, all or none.
     pub async fn approve_operations(&self, source_id: &str, operations: &[Operation]) -> Result<()> {
-        let approval =
-            |one: &Operation| pb::Approval { operation_id: one.id.clone(), schema_digest: one.schema_digest.clone() };
+        self.approve_operations_as(source_id, operations, Effect::Unspecified).await
+    }
+
+    /// Approves operations as [`Member::approve_operations`] does, and makes each a read or a write.
+    pub async fn approve_operations_as(&self, source_id: &str, operations: &[Operation], effect: Effect) -> Result<()> {
+        let approval = |one: &Operation| pb::Approval {
+            operation_id: one.id.clone(),
+            schema_digest: one.schema_digest.clone(),
+            effect: effect.into(),
+        };
         let source_id = source_id.to_owned();
         let approvals = operations.iter().map(approval).collect();
         let request = pb::ApproveOperationsRequest { request_id: request_id(), source_id, approvals };
@@ -79,6 +89,11 @@ impl Member {
         request: pb::SearchOperationsRequest,
     ) -> Result<pb::SearchOperationsResponse> {
         call!(self.tools().search_operations(request)).await
+    }
+
+    /// One page of the operations that [`Member::search_operations`] finds, each ready to hand to a model.
+    pub async fn list_tools(&self, request: pb::ListToolsRequest) -> Result<pb::ListToolsResponse> {
+        call!(self.tools().list_tools(request)).await
     }
 
     /// An operation with the schema of its arguments.
