@@ -33,8 +33,8 @@ impl Document {
         Ok(Self::new(blake3::hash(bytes).into(), read::title(&root), contents))
     }
 
-    /// Reads the elements of an MCP `tools/list` result. Each comes with its [`crate::tool_digest`], which may have been
-    /// taken before its text was redacted. This is CPU work in proportion to the size.
+    /// Reads the elements of an MCP `tools/list` result. Each comes with its [`crate::tool_digest`], which may have
+    /// been taken before its text was redacted. This is CPU work in proportion to the size.
     pub fn of_tools(tools: &[(Value, [u8; 32])]) -> Result<Self, DocumentError> {
         let mut digests: Vec<_> = tools.iter().map(|(_, digest)| *digest).collect();
         digests.sort_unstable();

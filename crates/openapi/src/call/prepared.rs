@@ -24,8 +24,8 @@ pub struct Prepared {
     pub(super) filled: Vec<Filled>,
 }
 
-/// The parts of a request. For an MCP tool the path and query are empty, the body is the arguments as a JSON object, and
-/// the only headers are `mcp-param-*`.
+/// The parts of a request. For an MCP tool the path and query are empty, the body is the arguments as a JSON object,
+/// and the only headers are `mcp-param-*`.
 pub struct Rendered {
     /// The percent-encoded path. It starts with `/` and goes after the server's URL.
     pub path: String,

@@ -84,10 +84,11 @@ fn plan(input: &Value, spent: &mut usize) -> Result<Plan, Fault> {
     if schemas.is_full() {
         return Err(Fault::unsupported("its schema would take too much memory"));
     }
-    let graph = Arc::new(schemas.finish());
+    let graph =
+        schemas.finish_within_budget().ok_or_else(|| Fault::unsupported("its schema is too intricate to screen"))?;
     screen_tool(&graph, schema)?;
     let template = Template { segments: Vec::new(), query: String::new() };
-    Ok(Plan { tool: Some(Tool { schema, headers }), ..Plan::new(graph, template) })
+    Ok(Plan { tool: Some(Tool { schema, headers }), ..Plan::new(Arc::new(graph), template) })
 }
 
 fn offer(tool: &Value, digest: Digest, plan: Plan) -> Operation {

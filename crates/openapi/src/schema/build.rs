@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Graph, Node, NodeId, Property, Slot, conceal, digests, intricacy, keywords};
+use super::{Graph, Node, NodeId, Property, Slot, budget::Budget, conceal, digests, intricacy, keywords};
 use crate::{
     error::Fault,
     pointer::{self, entries, flag, list},
@@ -72,6 +72,14 @@ impl<'a> Builder<'a> {
         let id = self.push();
         self.store(id, Node { keywords, required, properties: properties.collect(), ..empty() });
         id
+    }
+
+    /// Finishes the graph, unless that would take work out of proportion to its size.
+    pub fn finish_within_budget(mut self) -> Option<Graph> {
+        self.graph.budget = Budget::for_bytes(self.graph.bytes);
+        let mut graph = self.finish();
+        let budget = std::mem::take(&mut graph.budget);
+        (!budget.is_spent()).then_some(graph)
     }
 
     pub fn finish(mut self) -> Graph {

@@ -42,6 +42,9 @@ pub(super) fn conceal(graph: &mut Graph) {
 fn hide_by_name(graph: &mut Graph) {
     for id in 0..graph.nodes.len() {
         let verdicts = graph[id].properties.iter().map(|(name, property)| {
+            if graph.budget.is_spent() {
+                return None;
+            }
             if graph.parts(property.schema).any(|node| node.read_only) {
                 return Some(Hidden::ReadOnly);
             }
@@ -71,7 +74,13 @@ fn read_required(graph: &mut Graph, dependents: &mut [Vec<(NodeId, Link)>]) -> V
             outwards.flat_map(|at| graph.parts(at)).filter(|node| !node.properties.is_empty()).collect::<Vec<_>>()
         });
         required.retain(|name| {
-            let nearby = || around.iter().find_map(|node| node.properties.get(name));
+            if graph.budget.is_spent() {
+                return true;
+            }
+            let nearby = || {
+                graph.budget.spend(around.len());
+                around.iter().find_map(|node| node.properties.get(name))
+            };
             let need = match graph[id].properties.get(name).or_else(nearby) {
                 Some(property) => match &property.hidden {
                     Some(Hidden::ReadOnly) => return false,

@@ -3,6 +3,7 @@
 //! A node is read, judged and hashed once, however many operations share it. Only [`Slot::Ref`] can close a cycle, so
 //! a walk that follows it uses a work list, and any other may recurse as deep as the document nests.
 
+mod budget;
 mod build;
 mod conceal;
 mod digests;
@@ -31,6 +32,7 @@ pub(crate) struct Graph {
     nodes: Vec<Node>,
     /// An estimate of its memory.
     pub bytes: usize,
+    budget: budget::Budget,
 }
 
 #[derive(Default)]
@@ -147,6 +149,7 @@ impl Graph {
         let mut found = vec![id];
         let mut next = 0;
         while next < found.len() {
+            self.budget.spend(1 + self[found[next]].children.len().min(Self::NEARBY));
             for (slot, child) in self[found[next]].children.iter().take(Self::NEARBY) {
                 if follow(slot) && found.len() < Self::NEARBY && !found.contains(child) {
                     found.push(*child);

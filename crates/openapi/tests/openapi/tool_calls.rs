@@ -27,7 +27,7 @@ fn draft_7_as_zod_writes_it() {
         "properties": {
             "from": { "type": "integer", "readOnly": true },
             "to": { "$ref": "#/properties/from" },
-            "row": { "type": "array", "items": [{ "type": "string" }], "additionalItems": { "$ref": "#/definitions/N" } },
+            "row": { "items": [{ "type": "string" }], "additionalItems": { "$ref": "#/definitions/N" } },
             "children": { "type": "array", "items": { "$ref": "#" } },
         },
         "definitions": { "N": { "type": "number" } },

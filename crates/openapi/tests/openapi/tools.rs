@@ -104,3 +104,14 @@ fn large_schemas_are_bounded_for_each_tool_and_in_all() {
     let tools: Vec<_> = (0..2000).map(|n| (wide(&format!("t{n}"), 400), [0; 32])).collect();
     assert!(matches!(Document::of_tools(&tools), Err(DocumentError::TooComplex(_))));
 }
+
+#[test]
+fn a_small_schema_cannot_take_long_to_screen() {
+    let sharing = |count| {
+        let wide = json!({ "allOf": vec![json!({ "allOf": vec![json!({}); 64] }); 8] });
+        let fields: Value = (0..count).map(|n| (format!("field{n}"), json!({ "$ref": "#/$defs/Wide" }))).collect();
+        with_input(json!({ "properties": fields, "$defs": { "Wide": wide } }))
+    };
+    assert_eq!(sharing(10).omitted(), []);
+    assert_eq!(omission(&sharing(2000)), (OmitCode::Unsupported, "its schema is too intricate to screen"));
+}
