@@ -10,12 +10,16 @@ use anyhow::{Context, Result, ensure};
 use custody_openapi::Document;
 use custody_tests::{
     Chats, Fleet,
-    api::{Api, chunked},
+    api::{
+        Api, chunked,
+        issuer::Issuer,
+        mcp::{self, McpServer},
+    },
     desk::{self, Desk, ITEM, NEW_ITEM, bearer, bpb},
     entry, run,
 };
 use futures::{TryStreamExt, channel::mpsc};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::report::{Targets, heading, median, milliseconds};
 
@@ -31,43 +35,100 @@ pub async fn run() -> Result<()> {
     let direct = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build()?;
     let mut targets = Targets::default();
     calls(&desk, &direct, &mut targets).await?;
+    tool_calls(&desk, &direct, &mut targets).await?;
     stream(&desk, &direct).await?;
     load(&mut targets)?;
     targets.check()
 }
 
-/// Measures calls through the broker, and compares each caller's with that caller's appends.
+/// Measures calls to an OpenAPI source with a remembered token.
 async fn calls(desk: &Desk<'_>, direct: &reqwest::Client, targets: &mut Targets) -> Result<()> {
     desk.api.answer(|_| "a reply ".repeat(128));
     let credential = desk.remember(bearer(TOKEN)).await?;
+    let url = &desk.api.url;
+    let case = |name: &str, arguments, direct: reqwest::RequestBuilder| Case {
+        operation: desk.operations[name].clone(),
+        reserve: desk.request(name, desk::using(&credential)),
+        arguments,
+        direct: direct.bearer_auth(TOKEN),
+    };
+    let read = case("getItem", ITEM, direct.get(format!("{url}/api/items/7")));
+    let write = case("createItem", NEW_ITEM, direct.post(format!("{url}/api/items")).body(NEW_ITEM));
+    compare(desk, "Reserve and invoke", &credential, [read, write], targets, 6.0).await
+}
+
+/// Measures calls to an MCP server with a connection, which the calls do not name.
+async fn tool_calls(desk: &Desk<'_>, direct: &reqwest::Client, targets: &mut Targets) -> Result<()> {
+    let issuer = Issuer::start(desk.fleet).await?;
+    let server = McpServer::start(desk.fleet, Some(&issuer)).await?;
+    server.on_call(|request, _| mcp::as_events(&[mcp::result(request, mcp::text(&"a reply ".repeat(128)))]));
+    let admin = desk.tenant.admin();
+    let source = admin.register_source(server.source()).await?;
+    issuer.connect(&admin, &source.id).await?;
+    admin.refresh_source(&source.id).await?;
+    let tools: Vec<_> = admin.list_operations(&source.id).try_collect().await?;
+    admin.approve_operations_as(&source.id, &tools[..1], run::Read).await?;
+    admin.approve_operations(&source.id, &tools[1..]).await?;
+    issuer.grants().overrides = json!({ "access_token": TOKEN, "refresh_token": TOKEN.replace("token", "renew") });
+    let connection = issuer.connect(&desk.owner, &source.id).await?;
+
+    let tools: Vec<_> = admin.list_operations(&source.id).try_collect().await?;
+    let cases = [(&tools[0], r#"{"query": "bolts"}"#), (&tools[1], r#"{"note": "bolts"}"#)].map(|(tool, arguments)| {
+        let params = format!(r#"{{"name": "{}", "arguments": {arguments}}}"#, tool.name);
+        let body = format!(r#"{{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {params}}}"#);
+        let direct = direct.post(&source.mcp_url).bearer_auth(TOKEN).body(body);
+        Case { operation: tool.clone(), reserve: desk::request(tool, None), arguments, direct }
+    });
+    compare(desk, "An MCP tool's call", &connection, cases, targets, 4.0).await
+}
+
+/// One call, as the broker is asked for it and as a client would make it itself.
+struct Case {
+    operation: bpb::Operation,
+    reserve: bpb::ReserveCallRequest,
+    arguments: &'static str,
+    direct: reqwest::RequestBuilder,
+}
+
+/// Prints what the broker adds to each case for a member and for a worker, in that caller's appends.
+async fn compare(
+    desk: &Desk<'_>,
+    title: &str,
+    credential: &bpb::Credential,
+    cases: [Case; 2],
+    targets: &mut Targets,
+    most: f64,
+) -> Result<()> {
     let chat = desk.owner.chat(&[]).await?;
-    let cases = [("read", "getItem", ITEM, run::Read), ("write", "createItem", NEW_ITEM, run::Write)];
-    let allowances = cases.map(|(_, name, _, effect)| custody_tests::pb::Allowance {
+    let allowances = cases.each_ref().map(|case| custody_tests::pb::Allowance {
         credential_id: credential.id.clone(),
-        ..run::allow(run::Kind::Operation, &desk.operations[name].id, &[effect])
+        ..run::allow(run::Kind::Operation, &case.operation.id, &[case.operation.effect()])
     });
     let turn = desk.owner.start_turn(run::turn(&chat, &allowances)).await?;
     let claim = desk.fleet.client("worker")?.worker().claim_run(&desk.tenant.name, &turn.id, run::LEASE).await?;
 
     let columns = ["append", "direct", "brokered", "appends", "at most"];
-    heading(&format!("Reserve and invoke, median ms of {ROUNDS}, and the appends that they add"), &columns);
+    heading(&format!("{title}, median ms of {ROUNDS}, and the appends that are added"), &columns);
     for (who, caller) in [("member", &desk.owner), ("worker", claim.member())] {
-        for (what, name, arguments, effect) in cases {
+        for case in &cases {
             let mut rounds = Vec::new();
             for _ in 0..WARM_UP + ROUNDS {
-                let request = match effect {
-                    run::Write => direct.post(format!("{}/api/items", desk.api.url)).body(NEW_ITEM),
-                    _ => direct.get(format!("{}/api/items/7", desk.api.url)),
+                let request = case.direct.try_clone().context("its body is not a stream")?;
+                let brokered = async {
+                    let called = desk::call(caller, case.reserve.clone(), case.arguments).await?;
+                    ensure!(called.receipt.status() == bpb::CallStatus::Succeeded);
+                    Ok(())
                 };
                 rounds.push([
                     milliseconds(caller.append(&chat, [entry::message(&"word ".repeat(40))])).await?,
-                    milliseconds(async { request.bearer_auth(TOKEN).send().await?.bytes().await }).await?,
-                    milliseconds(desk::call(caller, desk.request(name, desk::using(&credential)), arguments)).await?,
+                    milliseconds(async { request.send().await?.error_for_status()?.bytes().await }).await?,
+                    milliseconds(brokered).await?,
                 ]);
             }
             let medians @ [append, plain, brokered] =
                 [0, 1, 2].map(|side| median(rounds[WARM_UP..].iter().map(|round| round[side])));
-            targets.print(&format!("{who}'s {what}"), &medians, (brokered - plain) / append, 6.0);
+            let what = case.operation.effect().word();
+            targets.print(&format!("{who}'s {what}"), &medians, (brokered - plain) / append, most);
         }
     }
     Ok(())

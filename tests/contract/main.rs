@@ -8,11 +8,14 @@ mod audit {
 }
 
 mod broker {
+    mod approvals;
     mod arguments;
     mod bindings;
     mod calls;
+    mod connections;
     mod credentials;
     mod egress;
+    mod mcp;
     mod oauth;
     mod once;
     mod replies;

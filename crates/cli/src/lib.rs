@@ -132,7 +132,7 @@ enum Command {
     Experience(continuity::experience::Command),
     /// Keep file reads and tool output for one chat, and fetch parts of them
     Cache(continuity::cache::Command),
-    /// Serve a project's log and memories to an MCP client, over standard input and output
+    /// Serve a project's log and memories, and approved operations, to an MCP client over standard input and output
     Mcp(mcp::Mcp),
     /// Find messages, documents and a project's memories by their words and their meaning
     Search(search::Search),

@@ -130,7 +130,11 @@ impl SecretOptions {
         let names = Vec::from_iter(own.iter().copied().chain(self.further_key.iter().map(|(_, name)| name.as_str())));
         let values = if names.is_empty() { Vec::new() } else { values(destination, &names)? };
         let further = self.further_key.iter().zip(&values[own.len()..]).map(|((place, name), key)| {
-            ensure!(!key.value.is_empty(), "standard input has too few lines; give one for each of {}", names.join(", "));
+            ensure!(
+                !key.value.is_empty(),
+                "standard input has too few lines; give one for each of {}",
+                names.join(", ")
+            );
             Ok(pb::ApiKey { key: Some(trimmed(key)), place: (*place).into(), name: name.clone() })
         });
         let further_keys = further.collect::<Result<_>>()?;
@@ -139,7 +143,9 @@ impl SecretOptions {
             Form::ApiKey => api_key(trimmed(&values[0]), self.place.clone()),
             Form::OauthClient => oauth(Some(trimmed(&values[0])), None),
             Form::OauthRefresh => oauth(Some(trimmed(&values[1])), Some(trimmed(&values[0]))),
-            Form::Basic => Kind::Basic(pb::Basic { username: Some(values[0].clone()), password: Some(values[1].clone()) }),
+            Form::Basic => {
+                Kind::Basic(pb::Basic { username: Some(values[0].clone()), password: Some(values[1].clone()) })
+            }
             Form::ClientCertificate => {
                 ensure!(!io::stdin().is_terminal(), "give the PEM key on standard input, such as with `< client.key`");
                 let chain = Input::from(self.chain.clone().unwrap_or_default().into_os_string()).read()?;

@@ -85,7 +85,12 @@ pub enum Caller {
 }
 
 /// Serves one session, until the client leaves or a signal arrives. Then it distills what the session logged.
-pub async fn serve(member: Member, work: ProjectWork, caller: Caller, operations: Option<ListToolsRequest>) -> Result<()> {
+pub async fn serve(
+    member: Member,
+    work: ProjectWork,
+    caller: Caller,
+    operations: Option<ListToolsRequest>,
+) -> Result<()> {
     let work = work.in_session(&Uuid::new_v4().to_string());
     // This call fails for a wrong project or chat. It is better to fail at the start, where the MCP client shows the
     // error, than in the model's first call.

@@ -38,13 +38,15 @@ pub async fn add_to<S: Send + Sync + 'static>(
         for tool in page.tools {
             let operation = tool.operation.unwrap_or_default();
             // One of the server's own tools may have the name. Those are all short.
-            let name = if tools.has_route(&tool.name) { format!("{}_{}", tool.name, &operation.id[..8]) } else { tool.name };
+            let name =
+                if tools.has_route(&tool.name) { format!("{}_{}", tool.name, &operation.id[..8]) } else { tool.name };
             let schema: JsonObject = serde_json::from_str(&tool.input_schema)?;
             let marks = ToolAnnotations::new().read_only(operation.effect() == Effect::Read);
             let shown = Tool::new(name, tool.description, schema).annotate(marks);
             let (member, chat) = (member.clone(), request.conversation_id.clone());
             tools.add_route(ToolRoute::new_dyn(shown, move |context: ToolCallContext<'_, S>| {
-                let called = call(member.clone(), operation.clone(), chat.clone(), context.arguments.unwrap_or_default());
+                let called =
+                    call(member.clone(), operation.clone(), chat.clone(), context.arguments.unwrap_or_default());
                 let result = called.map(|result| result.unwrap_or_else(|error| failure(refusal(error))));
                 result.map(|result| Ok(CallToolResponse::Complete(result))).boxed()
             }));
@@ -61,13 +63,16 @@ async fn call(member: Member, operation: Operation, chat: String, arguments: Jso
     let invoked = member.invoke_call(&member.reserve_call(request).await?, &Value::from(arguments).to_string()).await?;
     let status = invoked.receipt.status();
     let mut result = match invoked.reply {
-        Some(reply) if operation.method.is_empty() && reply.status == 200 => serde_json::from_slice(&reply.bytes().await?)?,
+        Some(reply) if operation.method.is_empty() && reply.status == 200 => {
+            serde_json::from_slice(&reply.bytes().await?)?
+        }
         Some(reply) => CallToolResult::success(vec![ContentBlock::text(text_of(reply).await?)]),
         None => CallToolResult::success(vec![ContentBlock::text("The call was sent, and its reply was lost.")]),
     };
     if status == CallStatus::Unknown {
         let id = invoked.receipt.id;
-        let warning = format!("This write may or may not have happened. A person must find out, and settle receipt {id}.");
+        let warning =
+            format!("This write may or may not have happened. A person must find out, and settle receipt {id}.");
         result.content.push(ContentBlock::text(warning));
     }
     result.is_error = Some(status != CallStatus::Succeeded);

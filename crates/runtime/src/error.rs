@@ -172,8 +172,10 @@ pub(crate) fn code(reason: Reason) -> Code {
         StoreUnavailable | PeerUnavailable | ShuttingDown | Restoring => Code::Unavailable,
         TenantNotFound | MemberNotFound | ConversationNotFound | SnapshotNotFound | PathNotFound | RunNotFound
         | TaskNotFound | NotificationNotFound | SourceNotFound | OperationNotFound | CredentialNotFound
-        | ApplicationNotFound | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound | MemoryNotFound
-        | OrderNotFound | HoldNotFound | EventNotFound | ProjectEventNotFound | BeliefNotFound => Code::NotFound,
+        | ApplicationNotFound | BindingNotFound | ReceiptNotFound | ItemNotFound | LinkNotFound | ProjectNotFound
+        | MemoryNotFound | OrderNotFound | HoldNotFound | EventNotFound | ProjectEventNotFound | BeliefNotFound => {
+            Code::NotFound
+        }
         TenantExists | ExternalIdTaken => Code::AlreadyExists,
         LastAdministrator
         | OwnerIsFixed

@@ -27,8 +27,8 @@ use std::{ffi::OsString, ops::Deref, process::ExitCode, sync::Arc};
 
 use custody_proto::{
     credential_broker::v1::{
-        application_service_server::ApplicationServiceServer, connection_service_server::ConnectionServiceServer,
-        binding_service_server::BindingServiceServer, call_service_server::CallServiceServer,
+        application_service_server::ApplicationServiceServer, binding_service_server::BindingServiceServer,
+        call_service_server::CallServiceServer, connection_service_server::ConnectionServiceServer,
         credential_service_server::CredentialServiceServer, source_service_server::SourceServiceServer,
         tool_service_server::ToolServiceServer,
     },

@@ -10,7 +10,10 @@ use custody_runtime::{
     store::{Db, Tx, sql},
 };
 
-use crate::{application, secret::{Keeper, Stored}};
+use crate::{
+    application,
+    secret::{Keeper, Stored},
+};
 
 /// Marks as `Unknown` the writes that were reserved or being sent in the backup, since they may have been sent after
 /// the backup was taken. If the ledger has a receipt for such a write, that receipt is newer than the restored row, so

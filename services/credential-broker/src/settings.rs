@@ -122,8 +122,14 @@ impl Settings {
         );
         ensure!(self.reply_bytes > 0, "service.reply_bytes must be at least 1");
         ensure!(self.document_cache_bytes >= 4 << 20, "service.document_cache_bytes must be at least 4194304");
-        let Quota { tenant_sources, tenant_approvals, tenant_applications, tenant_bindings, member_credentials, member_waiting_secrets } =
-            self.quota;
+        let Quota {
+            tenant_sources,
+            tenant_approvals,
+            tenant_applications,
+            tenant_bindings,
+            member_credentials,
+            member_waiting_secrets,
+        } = self.quota;
         let quotas = [
             ("tenant_sources", tenant_sources),
             ("tenant_approvals", tenant_approvals),

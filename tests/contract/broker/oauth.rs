@@ -151,3 +151,86 @@ async fn a_token_that_is_not_bound_is_not_used_when_dpop_was_asked_for() -> Resu
     assert_eq!((issuer.seen().len(), desk.api.seen().len()), (1, 0));
     Ok(())
 }
+
+fn members_client(issuer: &Api) -> bpb::Secret {
+    secret(Kind::Oauth(bpb::OAuth { refresh_token: Some("refresh-0".into()), ..oauth_client(issuer) }))
+}
+
+#[tokio::test]
+async fn a_grant_that_was_revoked_is_asked_for_once_and_then_must_be_entered_again() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let issuer = Api::issuer(desk.fleet).await?;
+    let credential = desk.remember(members_client(&issuer)).await?;
+    desk.call_with(&credential, "getItem", ITEM).await?;
+    desk.api.answer(|_| StatusCode::UNAUTHORIZED);
+    issuer.answer(|_| (StatusCode::BAD_REQUEST, r#"{"error": "invalid_grant"}"#));
+
+    for member in [desk.owner.clone(), desk.owner_elsewhere().await?, desk.owner.clone()] {
+        assert_eq!(
+            call(&member, desk.request("getItem", using(&credential)), ITEM).await.reason(),
+            Reason::CredentialNeeded
+        );
+    }
+
+    assert_eq!((issuer.seen().len(), desk.api.seen().len()), (2, 2));
+    desk.api.answer(|_| "done");
+    desk.owner.replace_credential(&credential.id, bearer("a token")).await?;
+    assert_eq!(desk.call_with(&credential, "getItem", ITEM).await?.status, 200);
+    Ok(())
+}
+
+#[tokio::test]
+async fn replacing_only_the_clients_secret_keeps_the_members_grant() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let issuer = Api::issuer(desk.fleet).await?;
+    let credential = desk.remember(members_client(&issuer)).await?;
+    desk.call_with(&credential, "getItem", ITEM).await?;
+    let rotated =
+        bpb::OAuth { client_secret: Some("new-secret".into()), secret_in_body: true, ..oauth_client(&issuer) };
+
+    let other = secret(Kind::Oauth(bpb::OAuth { client_id: "other".into(), ..rotated.clone() }));
+    assert_eq!(desk.owner.replace_credential(&credential.id, other).await.reason(), Reason::FieldInvalid);
+    desk.owner.replace_credential(&credential.id, secret(Kind::Oauth(rotated))).await?;
+
+    desk.call_with(&credential, "getItem", ITEM).await?;
+    assert_eq!(
+        issuer.last().body,
+        "grant_type=refresh_token&refresh_token=refresh-1&client_id=app&client_secret=new-secret"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_the_issuers_own_refusal_asks_for_the_secret_again() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let issuer = Api::start(desk.fleet).await?;
+    let answers = [
+        (403, "<html>Blocked</html>", Reason::DestinationUnreachable),
+        (403, r#"{"error": "blocked by policy"}"#, Reason::DestinationUnreachable),
+        (200, r#"{"ok": false, "error": "internal_error"}"#, Reason::DestinationUnreachable),
+        (400, r#"{"error": "temporarily_unavailable"}"#, Reason::DestinationUnreachable),
+        (403, r#"{"error": "invalid_grant"}"#, Reason::CredentialNeeded),
+        (200, r#"{"ok": false, "error": "invalid_refresh_token"}"#, Reason::CredentialNeeded),
+        (200, "error=bad_refresh_token", Reason::CredentialNeeded),
+    ];
+    for (status, body, reason) in answers {
+        issuer.answer(move |_| (StatusCode::from_u16(status).unwrap(), body));
+        assert_eq!(desk.call_once(members_client(&issuer), "getItem", ITEM).await.reason(), reason, "{body}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_token_in_a_form_is_read_and_one_that_expires_in_zero_seconds_is_kept() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let issuer = Api::start(desk.fleet).await?;
+    issuer.answer(|_| "access_token=a%2Btoken&expires_in=0&token_type=bearer");
+    let credential = desk.remember(members_client(&issuer)).await?;
+
+    for _ in 0..3 {
+        desk.call_with(&credential, "getItem", ITEM).await?;
+    }
+
+    assert_eq!((issuer.seen().len(), desk.api.last().header("authorization")), (1, "Bearer a+token"));
+    Ok(())
+}

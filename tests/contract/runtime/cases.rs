@@ -3,7 +3,7 @@
 use custody_proto::{
     credential_broker::v1 as broker, fleet::v1 as fleet, retrieval::v1 as retrieval, sandbox_snapshot::v1 as snapshot,
 };
-use custody_tests::{Reason, desk, entry, pb, run};
+use custody_tests::{Reason, api::issuer, desk, entry, pb, run};
 use prost::Message;
 
 use super::{
@@ -61,6 +61,9 @@ pub struct Outside {
     pub operation: broker::Operation,
     pub credential: broker::Credential,
     pub binding: broker::Binding,
+    pub application: broker::Application,
+    /// What the owner's browser has brought back from a consent page.
+    pub consent: broker::FinishConnectionRequest,
     /// The owner's reservation, and then their claim's.
     pub reserved: [broker::ReserveCallResponse; 2],
     /// The receipt of a call that waits for a secret, or whose outcome is unknown, as the RPC needs.
@@ -127,13 +130,15 @@ let task_id = || ask.task_id.clone();
     let latest = || Some(snapshot::SnapshotSelector { conversation_id: chat(), choice: None });
     let header = snapshot::SaveHeader { conversation_id: chat(), parent_id: ask.snapshot_id.clone(), ..Default::default() };
     const BROKER: &[&str] = &["credential-broker"];
-    let Outside { source, operation, credential, binding, reserved, receipt_id } = ask.outside.clone();
+    let Outside { source, operation, credential, binding, application, consent, reserved, receipt_id } = ask.outside.clone();
     let reserved = &reserved[usize::from(ask.token.is_some())];
 let reserved_id = reserved.receipt.clone().unwrap_or_default().id;
 let source_id = || source.id.clone();
 let secret = || Some(desk::bearer("a token"));
     let [no_receipt, no_credential, wrong_token] = [Reason::ReceiptNotFound, Reason::CredentialNotFound, Reason::CallTokenInvalid].map(|reason| move || [(); 2].map(|()| Refused(reason)));
     let no_source = || administrators(Refused(Reason::SourceNotFound));
+    const MANAGERS: &[&str] = &["gateway", "operator"];
+    let no_application = || administrators(Refused(Reason::ApplicationNotFound));
     let invoke = broker::InvokeCallRequest { token: reserved.token.clone(), arguments: desk::ITEM.into() };
     let call_binding = broker::CallBindingRequest { binding_id: binding.id.clone(), path: "/v1".into(), tenant_id: ask.tenant_id.clone(), ..Default::default() };
     let gateway_id = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, b"spiffe://custody.local/gateway").to_string();
@@ -198,7 +203,7 @@ let secret = || Some(desk::bearer("a token"));
         case("MarkNotificationRead", GATEWAY, pb::MarkNotificationReadRequest { notification_id: ask.notification_id.clone() }, no_notification()),
 
         case("CheckAccess", PEERS, fleet::CheckAccessRequest { principal: principal(), permission: fleet::Permission::ReadConversation.into(), resource_id: chat() }, hidden()),
-        case("CheckUse", BROKER, fleet::CheckUseRequest { principal: principal(), r#use: reading(), with_entered_credential: false }, hidden()),
+        case("CheckUse", BROKER, fleet::CheckUseRequest { principal: principal(), r#use: reading(), ..Default::default() }, hidden()),
         case("FilterUsableOperations", BROKER, fleet::FilterUsableOperationsRequest { principal: principal(), conversation_id: chat(), uses: Vec::new() }, hidden()),
         case("ResolveTenant", PEERS, fleet::ResolveTenantRequest { tenant: tenant() }, fleets()),
         case("ListReadableScopes", RETRIEVAL, fleet::ListReadableScopesRequest { principal: principal(), ..Default::default() }, lacks(&ask.chat)),
@@ -234,16 +239,25 @@ let secret = || Some(desk::bearer("a token"));
         case("RefreshSource", GATEWAY, broker::RefreshSourceRequest { source_id: source_id() }, no_source()),
         case("DeleteSource", GATEWAY, broker::DeleteSourceRequest { request_id: request_id(), source_id: source_id() }, no_source()),
         case("ListOperations", GATEWAY, broker::ListOperationsRequest { source_id: source_id(), ..Default::default() }, no_source()),
-        case("ApproveOperations", GATEWAY, broker::ApproveOperationsRequest { request_id: request_id(), source_id: source_id(), approvals: vec![broker::Approval { operation_id: operation.id.clone(), schema_digest: operation.schema_digest.clone() }] }, no_source()),
+        case("ApproveOperations", GATEWAY, broker::ApproveOperationsRequest { request_id: request_id(), source_id: source_id(), approvals: vec![broker::Approval { operation_id: operation.id.clone(), schema_digest: operation.schema_digest.clone(), effect: 0 }] }, no_source()),
         case("WithdrawOperations", GATEWAY, broker::WithdrawOperationsRequest { request_id: request_id(), source_id: source_id(), operation_ids: vec![operation.id.clone()] }, no_source()),
         case("SearchOperations", EITHER, broker::SearchOperationsRequest::default(), [Lacks(operation.id.clone()), Harmless]),
+        case("ListTools", EITHER, broker::ListToolsRequest::default(), [Lacks(operation.id.clone()), Harmless]),
         case("GetTool", EITHER, broker::GetToolRequest { operation_id: operation.id.clone(), ..Default::default() }, [Refused(Reason::OperationNotFound), Harmless]),
 
         case("SubmitCredential", GATEWAY, broker::SubmitCredentialRequest { receipt_id: receipt_id.clone(), destination: operation.destination.clone(), secret: secret() }, no_receipt()),
         case("RememberCredential", GATEWAY, broker::RememberCredentialRequest { request_id: request_id(), credential: Some(credential.clone()), secret: secret() }, [Harmless, Harmless]),
         case("ListCredentials", GATEWAY, broker::ListCredentialsRequest::default(), lacks(&credential.id)),
         case("ReplaceCredential", GATEWAY, broker::ReplaceCredentialRequest { request_id: request_id(), credential_id: credential.id.clone(), secret: secret() }, no_credential()),
+        case("BindCredential", GATEWAY, broker::BindCredentialRequest { credential_id: credential.id.clone(), source_id: source_id() }, [Refused(Reason::SourceNotFound), Refused(Reason::CredentialNotFound)]),
         case("ForgetCredential", GATEWAY, broker::ForgetCredentialRequest { credential_id: credential.id.clone() }, [Harmless, Harmless]),
+
+        case("RegisterApplication", MANAGERS, broker::RegisterApplicationRequest { request_id: request_id(), tenant: tenant(), application: Some(application.clone()), client_secret: None }, administrators(Harmless)),
+        case("ListApplications", MANAGERS, broker::ListApplicationsRequest { tenant: tenant(), ..Default::default() }, administrators(Lacks(application.id.clone()))),
+        case("RotateApplicationSecret", MANAGERS, broker::RotateApplicationSecretRequest { request_id: request_id(), tenant: tenant(), application_id: application.id.clone(), client_secret: Some("a secret".into()) }, no_application()),
+        case("DeleteApplication", MANAGERS, broker::DeleteApplicationRequest { request_id: request_id(), tenant: tenant(), application_id: application.id.clone() }, no_application()),
+        case("StartConnection", GATEWAY, issuer::start(&source.id), [Refused(Reason::SourceNotFound), Harmless]),
+        case("FinishConnection", GATEWAY, consent, [(); 2].map(|()| Refused(Reason::ConsentInvalid))),
 
         case("PutBinding", OPERATOR, broker::PutBindingRequest { request_id: request_id(), tenant: tenant(), binding: Some(binding.clone()), secret: secret() }, operators()),
         case("ListBindings", &["gateway", "operator"], broker::ListBindingsRequest { tenant: tenant(), ..Default::default() }, [Lacks(binding.id.clone()), Harmless]),

@@ -15,7 +15,7 @@ use futures::TryStreamExt;
 use prost::Message;
 
 /// The limits that the test lowers, since they are slow to reach. The others have the value that the docs give.
-const LOWERED: [(&str, usize); 19] = [
+const LOWERED: [(&str, usize); 20] = [
     ("fork_entries", 5),
     ("forks", 3),
     ("cache_items", 3),
@@ -31,6 +31,7 @@ const LOWERED: [(&str, usize); 19] = [
     ("quota.tenant_sources", 2),
     ("quota.tenant_approvals", 30),
     ("quota.tenant_bindings", 2),
+    ("quota.tenant_applications", 2),
     ("quota.member_credentials", 2),
     ("quota.member_waiting_secrets", 2),
     ("reply_bytes", 100_000),
@@ -282,6 +283,10 @@ async fn reach_in_the_broker(fleet: &Fleet, name: &str, size: usize) -> Result<(
                 tenant.operator.put_binding(&tenant.name, api.binding(&format!("model{at}")), None).await
             })
             .await
+        }
+        "quota.tenant_applications" => {
+            let issuer = api::issuer::Issuer::start(fleet).await?;
+            each(size, async |_| issuer.register(&tenant.admin(), &api.url).await).await
         }
         "quota.member_credentials" => each(size, async |_| desk.remember(bearer("a token")).await).await,
         "quota.member_waiting_secrets" => each(size, async |_| desk.enter("getItem", bearer("a token")).await).await,

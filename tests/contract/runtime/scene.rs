@@ -41,6 +41,7 @@ pub struct Scene<'a> {
     pub method: MethodDescriptor,
     pub home: Tenant,
     pub right: Ask,
+    issuer: Option<api::issuer::Issuer>,
     /// The mock API for the broker's RPCs.
     pub api: Option<api::Api>,
 }
@@ -72,7 +73,7 @@ impl<'a> Scene<'a> {
         let tenant = home.name.clone();
         let tenant_id = home.id.clone();
         let right = Ask { tenant, tenant_id, subject, chat, entry_id, owner_id, snapshot_id, ..Default::default() };
-        let mut scene = Self { fleet, method: method.clone(), home, right, api: None };
+        let mut scene = Self { fleet, method: method.clone(), home, right, issuer: None, api: None };
         let mut allowances = Vec::new();
         let memories = |project: &str| run::allow(run::Kind::Memories, project, &[run::Read, run::Write]);
         if serves(Service::CredentialBroker) {
@@ -133,9 +134,22 @@ impl<'a> Scene<'a> {
                 .sql(&format!("UPDATE credential_broker.receipts SET status = 6 WHERE id = '{}'", outside.receipt_id))
                 .await?;
         }
+        let name = self.method.name();
+        if name.contains("Application") || name.contains("Connection") {
+            let issuer = self.issuer.insert(api::issuer::Issuer::start(self.fleet).await?);
+            outside.application = issuer.register(&owner, &api.url).await?;
+            outside.consent = issuer.agree(&owner.start_connection(api::issuer::start(&outside.source.id)).await?);
+        }
         let operation = run::allow(run::Kind::Operation, &outside.operation.id, &[run::Read]);
         let binding = run::allow(run::Kind::ModelBinding, &outside.binding.id, &[run::Invoke]);
         Ok(vec![pb::Allowance { credential_id: outside.credential.id.clone(), ..operation }, binding])
+    }
+
+    /// Returns the right caller's ask, with a new application.
+    pub async fn with_application(&self) -> Result<Ask> {
+        let mut ask = self.right.clone();
+        ask.outside.application = self.home.admin().applications().register(ask.outside.application, None).await?;
+        Ok(ask)
     }
 
     /// Sets up the Library's items. Returns the allowances that a claim needs to use them.

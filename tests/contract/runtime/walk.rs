@@ -140,6 +140,7 @@ impl Scene<'_> {
         for (at, role) in roles.into_iter().enumerate() {
             let is_used_up = at > 0 && ["UpdateRetentionPolicy", "ReleaseHold", "ApproveOrder"].contains(&name);
             let right = if is_used_up { &self.with_docket().await? } else { right };
+            let right = if at > 0 && name == "DeleteApplication" { &self.with_application().await? } else { right };
             if ["ReleaseHold", "PassOwnership"].contains(&name) && role == "gateway" {
                 assert_eq!(self.call(role, right).await?.reason(), Reason::SecondAdministratorRequired);
                 continue;
@@ -170,6 +171,7 @@ impl Scene<'_> {
             let bindings: Vec<_> = owner.list_bindings().try_collect().await?;
             let receipts: Vec<_> = owner.list_receipts(None).try_collect().await?;
             state += &format!("{:?}", (sources, operations, credentials, bindings, receipts));
+            state += &format!("{:?}", owner.applications().list().try_collect::<Vec<_>>().await?);
         }
         if !self.right.shelf.project.is_empty() {
             state += &self.right.shelf.state(&owner).await?;

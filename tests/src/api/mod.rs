@@ -1,6 +1,8 @@
 //! A third party's API, on loopback. It serves its document, and records every other request.
 
 mod document;
+pub mod issuer;
+pub mod mcp;
 
 use std::{
     collections::HashMap,

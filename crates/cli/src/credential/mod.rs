@@ -94,7 +94,8 @@ impl Command {
                 caller.replace_credential(&id, secret.read(&one_line(&id))?).await?
             }
             Self::List => {
-                let columns = ["id", "name", "kind", "destinations", "source_id", "operation_count", "lapsed", "update_time"];
+                let columns =
+                    ["id", "name", "kind", "destinations", "source_id", "operation_count", "lapsed", "update_time"];
                 return output.list(&columns, caller.list_credentials(), record).await;
             }
             Self::Forget { id } => {

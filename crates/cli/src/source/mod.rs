@@ -126,8 +126,10 @@ impl Command {
             Self::Search { query, source, chat, limit } => {
                 let found =
                     operations::search(&target.member()?, &query, source.as_deref(), chat.as_deref(), limit).await?;
-                output
-                    .table(&["id", "name", "effect", "summary", "source_id"], &Vec::from_iter(found.iter().map(operations::record)))
+                output.table(
+                    &["id", "name", "effect", "summary", "source_id"],
+                    &Vec::from_iter(found.iter().map(operations::record)),
+                )
             }
             Self::Tool { operation, review } => review::tool(&target.member()?, &operation, review, output).await,
         }

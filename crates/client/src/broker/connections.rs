@@ -1,6 +1,8 @@
 //! Connecting a member's accounts.
 
-use custody_proto::credential_broker::v1::{self as pb, Credential, connection_service_client::ConnectionServiceClient};
+use custody_proto::credential_broker::v1::{
+    self as pb, Credential, connection_service_client::ConnectionServiceClient,
+};
 
 use crate::{
     Member, MemberChannel, Result,

@@ -120,7 +120,8 @@ impl Invocation<'_> {
         let built = self.build(&resolved, entered, &prepared).await;
         let (permit, request) = built.map_err(|error| Connect::explain(*connect, error))?;
         let Resolved { offered, stored, .. } = resolved;
-        Ok(Ready { broker: broker.clone(), permit, call: self.call, offered, stored, invoke_lock, request }.dispatch(slot))
+        Ok(Ready { broker: broker.clone(), permit, call: self.call, offered, stored, invoke_lock, request }
+            .dispatch(slot))
     }
 
     /// Builds the request, and returns it with a permit that the journal gave after every slow step.
@@ -135,7 +136,8 @@ impl Invocation<'_> {
             Some(stored) => Some(InHand::get(broker, stored.clone()).await?),
             None => entered,
         };
-        let ask = || broker.journal.to_call(&caller.principal, offered.to_use(call.credential, call.room), call.use_once);
+        let ask =
+            || broker.journal.to_call(&caller.principal, offered.to_use(call.credential, call.room), call.use_once);
         let mut permit = ask().await?;
         let needs_secret = !offered.security.is_empty() && offered.security.iter().all(|schemes| !schemes.is_empty());
         if let Some(connect) = connect.filter(|_| needs_secret && hand.is_none()) {

@@ -170,7 +170,11 @@ impl Guard {
     fn explain(&self, error: &AuthError) -> Error {
         if let Some(failure) = self.failure.lock().unwrap_or_else(PoisonError::into_inner).take() {
             let is_final = matches!(failure.reason(), Reason::EgressRefused | Reason::IssuerUnusable);
-            return if is_final { failure.adding("this was a request for OAuth's metadata") } else { unusable(failure) };
+            return if is_final {
+                failure.adding("this was a request for OAuth's metadata")
+            } else {
+                unusable(failure)
+            };
         }
         unusable(match error {
             AuthError::AuthorizationServerMismatch { .. } | AuthError::AuthorizationServerMissingIssuer { .. } => {

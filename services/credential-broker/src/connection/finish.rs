@@ -35,7 +35,11 @@ struct Consent {
     resource: Option<String>,
 }
 
-pub async fn finish(broker: &Broker, principal: &Principal, mut request: pb::FinishConnectionRequest) -> Result<Credential> {
+pub async fn finish(
+    broker: &Broker,
+    principal: &Principal,
+    mut request: pb::FinishConnectionRequest,
+) -> Result<Credential> {
     let code = Zeroizing::new(request.code.take().unwrap_or_default().value.clone());
     if code.is_empty() || code.len() > 8 << 10 {
         return Err(Error::invalid("code", "must be 1 byte to 8 KiB; if the redirect has an `error`, start again"));

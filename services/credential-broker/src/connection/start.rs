@@ -12,7 +12,9 @@ use custody_runtime::{
     record::audit::{Action, Resource},
     store::sql,
 };
-use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, basic::BasicClient};
+use oauth2::{
+    AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, basic::BasicClient,
+};
 use url::{Host, Url};
 use uuid::Uuid;
 
@@ -114,12 +116,19 @@ async fn to_renew(permit: &Permit<OwnRecords, Write>, source: Uuid, named: Optio
     match found.len() {
         0 if named.is_some() => Err(credential::not_found()),
         0 | 1 => Ok(found.pop()),
-        _ => Err(Error::invalid("credential_id", "is required, since the member has several connections to the source")),
+        _ => {
+            Err(Error::invalid("credential_id", "is required, since the member has several connections to the source"))
+        }
     }
 }
 
 /// Chooses the application, and finds the scopes and the resource that it asks for by default.
-async fn terms(broker: &Broker, permit: &Permit<OwnRecords, Write>, reach: &Reach, redirect_uri: &str) -> Result<Terms> {
+async fn terms(
+    broker: &Broker,
+    permit: &Permit<OwnRecords, Write>,
+    reach: &Reach,
+    redirect_uri: &str,
+) -> Result<Terms> {
     let mut registered = Application::serving(&mut *permit.read().await?, &reach.destinations).await?;
     registered.retain(|application| application.redirect_uri.is_none());
     let Some(url) = &reach.mcp_server else {

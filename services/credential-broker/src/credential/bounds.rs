@@ -89,6 +89,8 @@ pub async fn choose(tx: &mut Tx, owner: MemberId, offered: &Offered) -> Result<O
     match found.fetch_all(&mut **tx).await?[..] {
         [] => Ok(None),
         [only] => Ok(Some(only)),
-        _ => Err(Error::invalid("credential_id", "is required, since the member has several credentials for the source")),
+        _ => {
+            Err(Error::invalid("credential_id", "is required, since the member has several credentials for the source"))
+        }
     }
 }

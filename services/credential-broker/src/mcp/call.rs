@@ -68,7 +68,8 @@ impl ToolCall {
             broker.sessions.place(key, offered.catalog.names().count()).await
         };
         let was_slow = line.join(broker, &place, &offered.digest).await?;
-        let arguments = serde_json::from_slice(&rendered.body).map_err(|_| Error::internal("arguments are not JSON"))?;
+        let arguments =
+            serde_json::from_slice(&rendered.body).map_err(|_| Error::internal("arguments are not JSON"))?;
         let mut headers = rendered.headers;
         headers.push((HEADER_MCP_NAME.into(), mcp_header_value(&offered.name).into()));
         let params = Params { name: offered.name.clone(), arguments };

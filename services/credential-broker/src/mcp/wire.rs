@@ -15,8 +15,8 @@ use http::{Method, StatusCode, header};
 use rmcp::{
     model::{ErrorCode, ProtocolVersion},
     transport::common::http_header::{
-        EVENT_STREAM_MIME_TYPE, HEADER_LAST_EVENT_ID, HEADER_MCP_METHOD, HEADER_MCP_PROTOCOL_VERSION, HEADER_SESSION_ID,
-        JSON_MIME_TYPE,
+        EVENT_STREAM_MIME_TYPE, HEADER_LAST_EVENT_ID, HEADER_MCP_METHOD, HEADER_MCP_PROTOCOL_VERSION,
+        HEADER_SESSION_ID, JSON_MIME_TYPE,
     },
 };
 use serde::Serialize;
@@ -233,8 +233,10 @@ impl Line {
             let last_event = last_event.clone().filter(|_| self.version.has_initialize()).ok_or_else(ended)?;
             tokio::time::sleep(pause).await;
             let headers = vec![(HEADER_LAST_EVENT_ID.to_owned(), last_event.into())];
-            let resumed = async { self.outbound(broker, Method::GET, headers, vec![], true)?.send(broker, PATIENCE).await };
-            let resumed = resumed.await.ok().filter(|answer| answer.response.status().is_success() && is_stream(answer));
+            let resumed =
+                async { self.outbound(broker, Method::GET, headers, vec![], true)?.send(broker, PATIENCE).await };
+            let resumed =
+                resumed.await.ok().filter(|answer| answer.response.status().is_success() && is_stream(answer));
             answer = resumed.ok_or_else(ended)?;
         }
     }

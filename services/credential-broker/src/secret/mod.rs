@@ -26,13 +26,13 @@ pub use self::{
     check::token as check_token,
     dpop::{Nonces, Prover},
     issuer::{Ask, Client, Code},
-    lease::{Lease, replaced},
-    oauth::{Refusal, Refused},
-    revocation::{Revocation, revoke, revoke_stored},
     keeper::{Keeper, Stored, lost},
+    lease::{Lease, replaced},
     locked::Locked,
+    oauth::{Refusal, Refused},
     removal::{Expiry, REMOVALS, Removal},
     renewal::InHand,
+    revocation::{Revocation, revoke, revoke_stored},
     vault::{Settings as VaultSettings, Vault},
 };
 

@@ -49,6 +49,15 @@ impl Documents {
     }
 }
 
+impl Catalog {
+    pub(super) fn check_fit(&self, settings: &Settings) -> Result<()> {
+        if self.document.memory_bytes() > settings.document_cache_bytes as usize {
+            return Err(unreadable("it does not fit in service.document_cache_bytes"));
+        }
+        Ok(())
+    }
+}
+
 impl Source {
     pub(super) fn key(&self) -> Key {
         (self.id, self.refresh_time)
@@ -65,7 +74,8 @@ impl Source {
         let broker = broker.clone();
         let source = self.clone();
         let load = Task::start(async move {
-            let load = async { if source.is_mcp { source.stored_tools(&broker).await } else { source.load(&broker).await } };
+            let load =
+                async { if source.is_mcp { source.stored_tools(&broker).await } else { source.load(&broker).await } };
             let loaded = broker.documents.loaded.try_get_with(source.key(), load).await.map_err(Arc::unwrap_or_clone);
             if let Some(error) = loaded.as_ref().err().filter(|_| !source.is_mcp) {
                 broker.documents.failed.insert(source.key(), error.clone()).await;
@@ -88,10 +98,7 @@ impl Source {
             let _parsing = broker.documents.parses.acquire().await;
             let catalog =
                 compute(move || Ok(Catalog::new(&source, Document::parse(&bytes).map_err(unreadable)?))).await?;
-            if catalog.document.memory_bytes() > broker.settings.document_cache_bytes as usize {
-                return Err(unreadable("it does not fit in service.document_cache_bytes"));
-            }
-            Ok(Arc::new(catalog))
+            catalog.check_fit(&broker.settings).map(|()| Arc::new(catalog))
         });
         load.result().await
     }

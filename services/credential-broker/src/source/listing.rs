@@ -43,7 +43,7 @@ impl Source {
         let listed = mcp::list_once(broker, self.line(broker, permit, server).await?).await?;
         let source = self.clone();
         let _parsing = broker.documents.parses.acquire().await;
-        compute(move || {
+        let listed = compute(move || {
             let redacted = listed.into_iter().map(|Listed { text, digest }| {
                 let mut tool = serde_json::from_str(text.get()).unwrap_or_default();
                 redact(&mut tool);
@@ -52,8 +52,9 @@ impl Source {
             let tools = Tools::from_iter(redacted);
             let stored = serde_json::to_vec(&tools).map_err(|_| Error::internal("tools cannot be written"))?;
             Ok((stored, source.catalog_of(&tools)?))
-        })
-        .await
+        });
+        let (stored, catalog) = listed.await?;
+        catalog.check_fit(&broker.settings).map(|()| (stored, catalog))
     }
 
     /// Returns a line with the source's binding, or else with the administrator's latest credential for the source.
@@ -71,7 +72,8 @@ impl Source {
         };
         drop(tx);
         if stored.as_ref().is_some_and(|stored| stored.elsewhere(&broker.replicas.own).is_some()) {
-            let remedy = "the binding's secret is only in another replica's memory; call again, or give the broker a Vault";
+            let remedy =
+                "the binding's secret is only in another replica's memory; call again, or give the broker a Vault";
             return Err(Error::new(Reason::VaultRequired, remedy));
         }
         let hand = match stored {
@@ -92,7 +94,8 @@ impl Source {
         let source = self.clone();
         let _parsing = broker.documents.parses.acquire().await;
         compute(move || {
-            let tools: Option<Tools> = stored.map(|json| serde_json::from_slice(&json)).transpose().map_err(unreadable)?;
+            let tools: Option<Tools> =
+                stored.map(|json| serde_json::from_slice(&json)).transpose().map_err(unreadable)?;
             source.catalog_of(&tools.unwrap_or_default())
         })
         .await

@@ -23,7 +23,12 @@ use custody_runtime::{
 };
 use uuid::Uuid;
 
-pub use self::{approval::Approved, catalog::Offered, documents::Documents, reach::{Reach, reach}};
+pub use self::{
+    approval::Approved,
+    catalog::Offered,
+    documents::Documents,
+    reach::{Reach, reach},
+};
 
 #[derive(Clone)]
 pub struct Source {

@@ -25,7 +25,11 @@ pub fn tool_names(operations: &[(Uuid, &str)]) -> Vec<String> {
 fn plain(name: &str) -> String {
     let words = name.split(|letter: char| !letter.is_ascii_alphanumeric() && !matches!(letter, '_' | '-'));
     let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("_");
-    if name.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_') { name } else { format!("_{name}") }
+    if name.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_') {
+        name
+    } else {
+        format!("_{name}")
+    }
 }
 
 #[cfg(test)]

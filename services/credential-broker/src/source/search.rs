@@ -37,11 +37,7 @@ pub struct Found {
     pub unreadable_source_ids: Vec<String>,
 }
 
-pub async fn search(
-    broker: &Broker,
-    principal: &Principal,
-    request: pb::SearchOperationsRequest,
-) -> Result<Found> {
+pub async fn search(broker: &Broker, principal: &Principal, request: pb::SearchOperationsRequest) -> Result<Found> {
     within("query", request.query.len(), "query_bytes", broker.limits.query_bytes)?;
     let only = ids::parse_optional("source_id", &request.source_id)?;
     let room = ids::parse_optional("conversation_id", &request.conversation_id)?;

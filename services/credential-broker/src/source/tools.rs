@@ -47,7 +47,11 @@ impl ToolService for Broker {
         };
         let tool = compute(move || {
             let input_schema = offered.catalog.document.input_schema(&offered).to_string();
-            Ok(pb::GetToolResponse { operation: Some(operation), description: offered.description.clone(), input_schema })
+            Ok(pb::GetToolResponse {
+                operation: Some(operation),
+                description: offered.description.clone(),
+                input_schema,
+            })
         });
         Ok(Response::new(tool.await?))
     }
@@ -67,7 +71,8 @@ async fn list(broker: &Broker, principal: &Principal, request: pb::ListToolsRequ
     compute(move || {
         let tools = hits.into_iter().filter_map(|(rank, hit)| {
             // The document may have been fetched again since the search.
-            let offered = catalogs[&hit.source.id].offered(hit.id).filter(|it| hit.operation.schema_digest == it.digest)?;
+            let offered =
+                catalogs[&hit.source.id].offered(hit.id).filter(|it| hit.operation.schema_digest == it.digest)?;
             let tool = pb::Tool {
                 name: hit.tool_name,
                 description: describe(&offered),
@@ -91,7 +96,12 @@ fn describe(offered: &Offered) -> String {
     }
 }
 
-async fn for_review(broker: &Broker, principal: &Principal, source: Uuid, id: Uuid) -> Result<(Offered, pb::Operation)> {
+async fn for_review(
+    broker: &Broker,
+    principal: &Principal,
+    source: Uuid,
+    id: Uuid,
+) -> Result<(Offered, pb::Operation)> {
     let mut tx = broker.journal.to_read_sources(principal).await?.read().await?;
     let found = Source::get(&mut tx, source).await?;
     let approvals = approval::of_source(&mut tx, source).await?;

@@ -301,7 +301,11 @@ pub(super) fn same<T: PartialEq>(stated: Option<T>, current: &Option<T>) -> Resu
 /// Checks only that the caller is an active member or a live claim, for a call that names no resource.
 pub async fn act(tenants: &Directory, principal: &Principal) -> Result<Permit<Usable, Read>> {
     let Entered { tx, member, delegate, .. } = enter(tenants, principal, None, Action::MemberAct).await?;
-    Ok(Permit::new(tx, member, Usable { member, delegate, seat: None }))
+    Ok(Permit::new(
+        tx,
+        member,
+        Usable { member, delegate, granted_credential: None, allows_own_credential: false, seat: None },
+    ))
 }
 
 /// Allows a claim to read its run's own conversation. Returns `None`, and audits nothing, if the run has no

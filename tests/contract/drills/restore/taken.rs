@@ -3,6 +3,7 @@
 use custody_client::snapshot::{Parent, SaveOptions};
 use custody_proto::audit::v1::Action;
 use custody_tests::{
+    api::issuer::{self, Issuer},
     desk::{CallStatus, Desk, NEW_ITEM, bearer, bpb},
     library::Shelves,
     memory::{Notes, State},
@@ -80,6 +81,12 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     let files = tempfile::tempdir()?;
     workspace.save(files.path(), SaveOptions::new(Parent::None)).await?;
     let credential = desk.remember(bearer("token")).await?;
+    let issuer = Issuer::start(desk.fleet).await?;
+    let [application, _] =
+        [issuer.register(&admin, "https://api.test").await?, issuer.register(&admin, &desk.api.url).await?];
+    let consent = issuer.agree(&owner.start_connection(issuer::start(&desk.source.id)).await?);
+    let search = [desk.operations["placeOrder"].clone()];
+    admin.approve_operations_as(&desk.source.id, &search, run::Read).await?;
     tenant.operator.set_secrets_waiver(&tenant.name, true).await?;
     owner.project_memories(&project).configure(|settings| settings.capture = true).await?;
     crate::redaction::change(tenant, |policy| policy.keepable = crate::redaction::kinds(&["ip", "path"])).await?;
@@ -115,6 +122,9 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     owner.set_kept_kinds(Some(&project), vec!["path".into()]).await?;
     tenant.governance().cancel_order(&dropped.id).await?;
     owner.forget_credential(&credential.id).await?;
+    owner.forget_credential(&owner.finish_connection(consent.clone()).await?.id).await?;
+    admin.applications().delete(&application.id).await?;
+    admin.approve_operations_as(&desk.source.id, &search, run::Write).await?;
     admin.withdraw_operations(&desk.source.id, vec![desk.operations["getItem"].id.clone()]).await?;
     let write = bpb::ReserveCallRequest { request_id: "order 1".into(), ..desk.request("createItem", None) };
     let receipt = desk::call(owner, write.clone(), NEW_ITEM).await?.receipt;
@@ -147,7 +157,10 @@ async fn every_later_change_holds(way: Way) -> Result<()> {
     assert_eq!(work::all(workspace.list_snapshots()).await?, []);
     assert!(!owner.project_memories(&project).settings().await?.capture);
     assert_eq!(tenant.governance().get_order(&dropped.id).await?.state(), OrderState::Cancelled);
+    assert_eq!(owner.finish_connection(consent).await.reason(), Reason::ConsentInvalid);
     assert_eq!(work::all(owner.list_credentials()).await?, []);
+    assert_eq!(work::all(admin.applications().list()).await?.len(), 1);
+    assert_eq!(desk.call("placeOrder", "{}").await.reason(), Reason::OperationNotFound);
     assert_eq!(desk.call("getItem", desk::ITEM).await.reason(), Reason::OperationNotFound);
     let again = owner.reserve_call(write).await?;
     assert_eq!(

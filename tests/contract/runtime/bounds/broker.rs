@@ -14,8 +14,11 @@ const BOUNDS: &[Bound] = &[
     ("a key", 4, 3, "4 bytes to 8 KiB"),
     ("a credential's destinations", 16, 17, "destinations must have from 1 to 16"),
     ("a credential's destinations", 1, 0, "destinations must have from 1 to 16"),
-    ("a credential's operations", 10_000, 10_001, "operation_ids must have from 1 to 10000"),
-    ("a credential's operations", 1, 0, "operation_ids must have from 1 to 10000"),
+    ("a credential's operations", 10_000, 10_001, "operation_ids must have at most 10000"),
+    ("a credential's operations", 1, 0, "at least one unless `source_id` is set"),
+    ("further keys", 4, 5, "further_keys must be at most 4"),
+    ("an application's scopes", 100, 101, "scopes must be at most 100"),
+    ("an application's parameters", 16, 17, "parameters must be at most 16"),
     ("a query", 8192, 8193, "limits.query_bytes"),
     ("a document", 32 << 20, (32 << 20) + 1, "over 33554432 bytes"),
     ("a document's levels", 100, 101, "more than 100 levels"),
@@ -55,6 +58,22 @@ async fn reach(name: &str, value: i64) -> Result<()> {
         "a credential's operations" => {
             let operation_ids = (0..size).map(|_| run::new_id()).collect();
             desk.owner.remember_credential(bpb::Credential { operation_ids, ..credential }, bearer("a token")).await?;
+        }
+        "further keys" => {
+            let place = bpb::KeyPlace::Query.into();
+            let key = |at| bpb::ApiKey { key: Some("a key".into()), place, name: format!("key{at}") };
+            desk.remember(bpb::Secret { further_keys: (0..size).map(key).collect(), ..bearer("a token") }).await?;
+        }
+        "an application's scopes" | "an application's parameters" => {
+            let issuer = api::issuer::Issuer::start(desk.fleet).await?;
+            let mut application = issuer.application(&desk.api.url);
+            let words = (0..size).map(|at| format!("word{at}"));
+            if name.ends_with("scopes") {
+                application.scopes = words.collect();
+            } else {
+                application.authorization_parameters = words.map(|word| (word, "yes".into())).collect();
+            }
+            admin.applications().register(application, None).await?;
         }
         "a query" => {
             desk.owner.search_operations(bpb::SearchOperationsRequest { query: text(), ..Default::default() }).await?;

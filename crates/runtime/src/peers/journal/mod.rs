@@ -21,8 +21,8 @@ use crate::{
 pub use self::{
     permit::{Allowed, Manage, Permit, Read, Write, Writes},
     resource::{
-        Choice, Cited, Conversation, Memories, OutsideCall, OwnRecords, OwnWorkspace, SecondCheck, Sources, StoredText, Trail,
-        Writable,
+        Choice, Cited, Conversation, Memories, OutsideCall, OwnRecords, OwnWorkspace, SecondCheck, Sources, StoredText,
+        Trail, Writable,
     },
     transaction::{Reading, Writing},
 };

@@ -226,8 +226,14 @@ impl Journal {
         request: fleet::CheckUseRequest,
     ) -> Result<(Permit<OutsideCall, Write>, Choice)> {
         let request = fleet::CheckUseRequest { principal: Some(principal.forward()), ..request };
-        let fleet::CheckUseResponse { tenant_id, member_id, run_id, fence, granted_credential_id, allows_own_credential } =
-            answer(NAME, self.access().check_use(request.clone()).await)?;
+        let fleet::CheckUseResponse {
+            tenant_id,
+            member_id,
+            run_id,
+            fence,
+            granted_credential_id,
+            allows_own_credential,
+        } = answer(NAME, self.access().check_use(request.clone()).await)?;
         let choice = match ids::parse_optional("granted_credential_id", &granted_credential_id)? {
             Some(credential) => Choice::Granted(credential),
             None if allows_own_credential => Choice::MembersOwn,

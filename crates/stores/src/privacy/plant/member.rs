@@ -195,13 +195,34 @@ async fn credential(scene: &mut Scene) -> Result<()> {
         operation_ids: vec![Uuid::new_v4().to_string()],
         ..Default::default()
     };
-    let secret = broker::Secret { kind: Some(broker::secret::Kind::Bearer(token.word.as_str().into())), ..Default::default() };
+    let secret =
+        broker::Secret { kind: Some(broker::secret::Kind::Bearer(token.word.as_str().into())), ..Default::default() };
     match scene.member.remember_credential(credential, secret).await {
         Err(error) if error.reason() == Some(ErrorReason::VaultRequired) => {
             scene.flock.skipped.push("The broker has no Vault, so no credential was remembered.".to_owned())
         }
-        remembered => remembered.map(|_| scene.flock.canaries.extend([name, token]))?,
+        remembered => {
+            remembered?;
+            scene.flock.canaries.extend([name, token]);
+            application(scene).await?;
+        }
     }
+    Ok(())
+}
+
+/// Registers an OAuth application. It is given its endpoints, so no issuer is called.
+async fn application(scene: &mut Scene) -> Result<()> {
+    let secret =
+        Canary { unsearched: Some("Vault"), ..UNSTORED.canary("Application's secret", &[]).of_class("secret") };
+    let application = broker::Application {
+        destinations: vec!["https://api.example.com".into()],
+        client_id: "privacy-check".into(),
+        authorization_url: "https://issuer.example.com/authorize".into(),
+        token_url: "https://issuer.example.com/token".into(),
+        ..Default::default()
+    };
+    scene.administrator.applications().register(application, Some(secret.word.as_str().into())).await?;
+    scene.flock.add(secret);
     Ok(())
 }
 
