@@ -18,6 +18,7 @@ ALTER TABLE credentials
     ADD scopes         text[] NOT NULL DEFAULT '{}',
     -- The issuer has ended the grant of this secret, so it is not asked again.
     ADD lapsed         boolean NOT NULL DEFAULT false;
+CREATE INDEX ON credentials (tenant_id, application_id) WHERE application_id IS NOT NULL;
 CALL classify('credentials', 'id', 'source_id', 'application_id');
 CALL classify('credentials', 'content', 'scopes');
 CALL classify('credentials', 'evidence', 'lapsed');

@@ -202,7 +202,7 @@ async fn a_worker_calls_within_its_grant_and_its_successor_learns_what_was_done(
     let first = room.run_task(pb::Task { grant, max_attempts: 2, ..run::task(&room.chat) }).await?;
     let step = |name| named(name, request(create, using(&credential)));
 
-    for ungranted in [request(get, using(&credential)), request(create, None)] {
+    for ungranted in [request(get, using(&credential)), request(get, None), request(create, ONCE)] {
         assert_eq!(first.member().reserve_call(ungranted).await.reason(), Reason::NotGranted);
     }
     let done = call(first.member(), step("step 1"), NEW_ITEM).await?.receipt;

@@ -66,7 +66,8 @@ async fn a_state_works_once_for_its_member_its_redirect_and_its_issuer_until_it_
     let (desk, issuer, _) = shared().await?;
     let agreed = async || anyhow::Ok(issuer.agree(&desk.owner.start_connection(start(&desk.source.id)).await?));
     let elsewhere = "https://elsewhere.test";
-    let spoiled: [(fn(&mut bpb::FinishConnectionRequest), _); 3] = [
+    type Spoil = fn(&mut bpb::FinishConnectionRequest);
+    let spoiled: [(Spoil, _); 3] = [
         (|request| request.issuer = "https://elsewhere.test".into(), Reason::IssuerMismatch),
         (|request| request.issuer.clear(), Reason::IssuerMismatch),
         (|request| request.redirect_uri = "https://gateway.test/other".into(), Reason::ConsentInvalid),

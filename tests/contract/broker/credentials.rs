@@ -189,7 +189,18 @@ fn no_response_has_a_field_that_could_hold_a_secret() -> Result<()> {
     let taking =
         Vec::from_iter(methods.iter().filter(|method| reaches_secret(method.input())).map(|method| method.name()));
 
-    assert_eq!(taking, ["PutBinding", "SubmitCredential", "RememberCredential", "ReplaceCredential"]);
+    assert_eq!(
+        taking,
+        [
+            "RegisterApplication",
+            "RotateApplicationSecret",
+            "PutBinding",
+            "SubmitCredential",
+            "RememberCredential",
+            "ReplaceCredential",
+            "FinishConnection"
+        ]
+    );
     assert!(!methods.iter().any(|method| reaches_secret(method.output())));
     Ok(())
 }

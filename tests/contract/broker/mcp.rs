@@ -88,12 +88,59 @@ async fn a_server_behind_consent_is_discovered_registered_at_once_listed_and_cal
     assert!(issuer.forms("/token").iter().all(|form| form["resource"] == source.mcp_url));
     assert_eq!(issuer.forms("/register").len(), 1);
 
+    // A read is sent again with a new token.
+    admin.approve_operations_as(&source.id, &tools[1..], run::Read).await?;
+    issuer.grants().live.remove("access-3");
+    assert_eq!(call(&owner, request(&tools[1], None), "{}").await?.status, 200);
+
     // The issuer lets the client expire, so the broker registers another.
     issuer.grants().clients.clear();
     issuer.grants().live.clear();
     assert_eq!(call(&owner, request(&tools[1], None), "{}").await.reason(), Reason::CredentialNeeded);
     issuer.connect(&owner, &source.id).await?;
     assert_eq!((call(&owner, request(&tools[1], None), "{}").await?.status, issuer.forms("/register").len()), (200, 2));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_client_is_registered_again_for_a_further_scope_and_kept_only_while_it_is_used() -> Result<()> {
+    let fleet = Fleet::shared_with_vault().await?;
+    let (tenant, issuer) = (fleet.new_tenant().await?, Issuer::start(fleet).await?);
+    let (admin, server) = (tenant.admin(), McpServer::start(fleet, Some(&issuer)).await?);
+    let source = admin.register_source(server.source()).await?;
+    issuer.connect(&admin, &source.id).await?;
+
+    let more = bpb::StartConnectionRequest { scopes: vec!["mail".into()], ..start(&source.id) };
+    let connection = admin.finish_connection(issuer.agree(&admin.start_connection(more).await?)).await?;
+
+    let registered = issuer.api.seen().into_iter().filter(|seen| seen.target == "/register");
+    assert_eq!(Vec::from_iter(registered.map(|seen| message(&seen)["scope"].clone())), ["notes", "notes mail"]);
+    let age = "UPDATE credential_broker.applications SET create_time = create_time - interval '1 hour'";
+    fleet.sql(&format!("{age} WHERE tenant_id = '{}'", tenant.id)).await?;
+    admin.start_connection(start(&source.id)).await?;
+    assert!(
+        matches!(&work::all(admin.applications().list()).await?[..], [only] if only.id == connection.application_id)
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_client_metadata_document_is_used_where_it_is_accepted_and_a_listing_expires() -> Result<()> {
+    let document = "https://gateway.test/client.json";
+    let settings = format!("[service]\nclient_metadata_url = '{document}'\ntools_lifetime = '1s'");
+    let overrides = [(Service::CredentialBroker, settings.parse()?)].into();
+    let fleet = Fleet::with(|options| (options.vault, options.overrides) = (true, overrides)).await?;
+    let (bench, issuer) = (Bench::new(&fleet, true).await?, Issuer::start(&fleet).await?);
+    let (admin, guarded) = (bench.tenant.admin(), McpServer::start(&fleet, Some(&issuer)).await?);
+    issuer.grants().metadata["client_id_metadata_document_supported"] = true.into();
+
+    let started = admin.start_connection(start(&admin.register_source(guarded.source()).await?.id)).await?;
+
+    assert_eq!((&*issuer::query(&started)["client_id"], issuer.forms("/register").len()), (document, 0));
+    bench.call("find").await?;
+    bench.server.behaviour().tools[0]["inputSchema"]["required"] = json!(["query"]);
+    let refusal = eventually("the change is seen", async || Ok(bench.call("find").await.err())).await?;
+    assert_eq!(refusal.reason(), Some(Reason::OperationChanged));
     Ok(())
 }
 
@@ -188,7 +235,8 @@ async fn each_member_has_a_session_and_only_a_read_is_sent_again_when_it_has_end
 #[tokio::test]
 async fn a_writes_receipt_says_only_what_the_servers_answer_shows() -> Result<()> {
     let bench = Bench::shared(true).await?;
-    let cases: [(fn(&Value) -> Response, _); 8] = [
+    type Answer = fn(&Value) -> Response;
+    let cases: [(Answer, _); 8] = [
         (|request| as_json(result(request, json!({ "content": [], "isError": true }))), CallStatus::Failed),
         (|request| as_json(failure(request, -32602)), CallStatus::Failed),
         (|_| StatusCode::TOO_MANY_REQUESTS.into_response(), CallStatus::Failed),

@@ -94,7 +94,7 @@ async fn nothing_passes_between_two_members_who_are_erased_at_once() -> Result<(
 
 #[tokio::test]
 async fn of_a_member_who_used_everything_only_ids_stay_and_of_their_tenant_only_evidence() -> Result<()> {
-    let fleet = Fleet::shared().await?;
+    let fleet = Fleet::shared_with_vault().await?;
     let Sandbox { tenant, owner, .. } = &everything::fill(fleet).await?;
     let neighbour = everything::fill(fleet).await?;
     let id = owner.get_self().await?.id;

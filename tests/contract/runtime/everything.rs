@@ -17,9 +17,16 @@ pub async fn fill(fleet: &Fleet) -> Result<Sandbox> {
     turn.record_steps(vec![run::step([])]).await?;
     turn.member().workspace(chat).get().await?;
     let api = api::Api::start(fleet).await?;
-    let operation_id = desk::approve_all(tenant, api.source()).await?.1["getItem"].id.clone();
+    let (source, operations) = desk::approve_all(tenant, api.source()).await?;
+    let operation_id = operations["getItem"].id.clone();
     tenant.operator.put_binding(&tenant.name, api.binding("model"), None).await?;
     owner.reserve_call(desk::bpb::ReserveCallRequest { operation_id, ..Default::default() }).await?;
+    if fleet.vault().is_ok() {
+        let issuer = api::issuer::Issuer::start(fleet).await?;
+        issuer.register(&tenant.admin(), &api.url).await?;
+        issuer.connect(owner, &source.id).await?;
+        owner.start_connection(api::issuer::start(&source.id)).await?;
+    }
     turn.member().list_receipts(None).try_next().await?;
     let task = owner.create_task(run::task(chat)).await?;
     claim(owner.run_task(&task.id).await?.run_id).await?.complete(Default::default()).await?;

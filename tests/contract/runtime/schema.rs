@@ -63,7 +63,7 @@ async fn only_the_queues_the_directory_the_rules_and_the_epoch_lack_forced_row_l
 
 #[tokio::test]
 async fn a_query_that_omits_the_tenant_filter_returns_no_other_tenants_row() -> Result<()> {
-    let fleet = Fleet::shared().await?;
+    let fleet = Fleet::shared_with_vault().await?;
     let sandboxes = [everything::fill(fleet).await?, everything::fill(fleet).await?];
     let tenants = sandboxes.each_ref().map(|sandbox| &sandbox.tenant);
     for Sandbox { tenant, owner, chat, .. } in &sandboxes {

@@ -93,8 +93,8 @@ impl Command {
                 let id = &source.id;
                 let text = match source.awaits_connection {
                     true => format!(
-                        "The server lists its tools only to an account. Run `custody credential connect {id}`, and then \
-                         `custody source refresh {id}`."
+                        "The server lists its tools only to an account. Run `custody credential connect {id}`, or \
+                         `custody credential remember --source {id}` for a fixed token. Then run `custody source refresh {id}`."
                     ),
                     false => format!("Nothing is approved yet; `custody source operations {id}` shows what can be."),
                 };

@@ -30,7 +30,7 @@ use crate::{
 };
 
 pub use self::{
-    automatic::{drop_if_automatic, register_automatically},
+    automatic::{Wanted, drop_if_automatic, register_automatically},
     keys::{secret, secret_lost, verifier},
     parse::scopes,
 };

@@ -94,7 +94,12 @@ impl Protected {
     }
 
     /// Returns the id of a new client at the issuer, and its secret if it is given one.
-    pub async fn register(&mut self, broker: &Broker, redirect_uri: &str) -> Result<(String, Option<SecretText>)> {
+    pub async fn register(
+        &mut self,
+        broker: &Broker,
+        redirect_uri: &str,
+        scopes: &[String],
+    ) -> Result<(String, Option<SecretText>)> {
         let takes_documents = self.metadata.additional_fields.get("client_id_metadata_document_supported");
         if let (Some(url), Some(Value::Bool(true))) = (&broker.settings.client_metadata_url, takes_documents) {
             return Ok((url.to_string(), None));
@@ -111,8 +116,8 @@ impl Protected {
         let kind = if redirect_uri.starts_with("https:") { "web" } else { "native" };
         let client = OAuthClientConfig::new("custody", redirect_uri).with_application_type(kind);
         manager.configure_client(client).map_err(|error| guard.explain(&error))?;
-        // It names no scopes, so that the issuer does not hold the client to those that the first member needs.
-        let client = manager.register_client(&broker.settings.client_name, redirect_uri, &[]).await;
+        let scopes = Vec::from_iter(scopes.iter().map(String::as_str));
+        let client = manager.register_client(&broker.settings.client_name, redirect_uri, &scopes).await;
         let client = client.map_err(|error| guard.explain(&error))?;
         Ok((client.client_id, client.client_secret.map(SecretText::from)))
     }
@@ -184,10 +189,10 @@ impl Guard {
             AuthError::PkceUnsupported => "it does not offer PKCE with S256",
             AuthError::InvalidScope(_) => "it does not offer the authorization code grant",
             AuthError::RegistrationFailed(_) => {
-                "it refused to register a client with this redirect URI; an administrator can register an application"
+                "it refused to register a client with this redirect URI and these scopes; an administrator can register an application"
             }
             AuthError::DiscoveryRequestFailed { .. } => "it answered a request for its metadata with an error",
-            _ => "no metadata was found; an administrator can register an application with its endpoints",
+            _ => "no metadata was found; register an application with its endpoints, or enter a secret",
         })
     }
 }

@@ -21,7 +21,7 @@ use uuid::Uuid;
 use super::Protected;
 use crate::{
     Broker,
-    application::{self, Application},
+    application::{self, Application, Wanted},
     credential::{self, Credential},
     egress::address,
     secret::Secret,
@@ -56,9 +56,9 @@ pub async fn start(
     broker.secrets.vault()?;
     let renewed = if is_another { None } else { to_renew(&permit, source, named).await? };
 
-    let mut terms = terms(broker, &permit, &reach, redirect_uri).await?;
     let had_scopes = renewed.iter().flat_map(|credential| &credential.scopes);
-    terms.scopes = application::scopes("scopes", terms.scopes.iter().chain(had_scopes).chain(&asked_scopes))?;
+    let further_scopes = application::scopes("scopes", had_scopes.chain(&asked_scopes))?;
+    let terms = terms(broker, &permit, &reach, redirect_uri, &further_scopes).await?;
     let secret = application::secret(broker, permit.tenant, terms.application.id).await?;
     let state = Token::random("consent");
     let authorization_url = terms.url(&secret.ok_or_else(application::secret_lost)?, &state, redirect_uri)?;
@@ -122,13 +122,20 @@ async fn to_renew(permit: &Permit<OwnRecords, Write>, source: Uuid, named: Optio
     }
 }
 
-/// Chooses the application, and finds the scopes and the resource that it asks for by default.
+/// Chooses the application, and finds the resource and the scopes to ask for, which include `further_scopes`.
 async fn terms(
     broker: &Broker,
     permit: &Permit<OwnRecords, Write>,
     reach: &Reach,
     redirect_uri: &str,
+    further_scopes: &[String],
 ) -> Result<Terms> {
+    // An application's own scopes and resource come before those that a server names.
+    let with = |application: Application, scopes: &[String], resource: Option<&str>| {
+        let scopes = if application.scopes.is_empty() { scopes } else { &application.scopes };
+        let scopes = application::scopes("scopes", scopes.iter().chain(further_scopes))?;
+        Ok(Terms { resource: application.resource.as_deref().or(resource).map(String::from), scopes, application })
+    };
     let mut registered = Application::serving(&mut *permit.read().await?, &reach.destinations).await?;
     registered.retain(|application| application.redirect_uri.is_none());
     let Some(url) = &reach.mcp_server else {
@@ -138,38 +145,28 @@ async fn terms(
             reach.destinations.join(", ")
         );
         let latest = registered.into_iter().next().ok_or_else(|| Error::new(Reason::ApplicationNeeded, remedy))?;
-        return Ok(Terms::new(latest, &[], None));
+        return with(latest, &[], None);
     };
     let mut server = match Protected::discover(broker, url.clone()).await {
         Ok(server) => server,
         // An administrator's application needs nothing from the server.
         Err(error) => {
             let latest = registered.into_iter().next().ok_or(error)?;
-            return Ok(Terms::new(latest, &[], Some(url.as_str())));
+            return with(latest, &[], Some(url.as_str()));
         }
     };
     let issuer = server.issuer.clone();
     let is_at_issuer = |one: &Application| one.issuer.as_ref() == Some(&issuer.id) || one.token_url == issuer.token_url;
-    let application = match registered.into_iter().find(is_at_issuer) {
-        Some(application) => application,
-        None => {
-            application::register_automatically(broker, permit, &mut server, &address::origin_of(url), redirect_uri)
-                .await?
-        }
-    };
-    Ok(Terms::new(application, &server.scopes, Some(&server.resource)))
+    if let Some(application) = registered.into_iter().find(is_at_issuer) {
+        return with(application, &server.scopes, Some(&server.resource));
+    }
+    let scopes = application::scopes("scopes", server.scopes.iter().chain(further_scopes))?;
+    let wanted = Wanted { destination: address::origin_of(url), redirect_uri, scopes: scopes.clone() };
+    let application = application::register_automatically(broker, permit, &mut server, wanted).await?;
+    Ok(Terms { application, scopes, resource: Some(server.resource) })
 }
 
 impl Terms {
-    /// `scopes` and `resource` count only if the application has none of its own.
-    fn new(application: Application, scopes: &[String], resource: Option<&str>) -> Self {
-        Self {
-            scopes: if application.scopes.is_empty() { scopes } else { &application.scopes }.to_vec(),
-            resource: application.resource.as_deref().or(resource).map(String::from),
-            application,
-        }
-    }
-
     fn url(&self, secret: &Secret, state: &Token, redirect_uri: &str) -> Result<String> {
         let not_a_url = |_| Error::internal("a checked URL does not parse");
         let page = AuthUrl::from_url(Url::parse(&self.application.authorization_url).map_err(not_a_url)?);

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     Broker,
     call::Outcome,
+    connection::Connect,
     reply::{self, Answer},
     source::Offered,
 };
@@ -78,19 +79,32 @@ impl ToolCall {
 
     pub async fn send(mut self, broker: &Broker) -> Outcome {
         let until = Instant::now() + broker.settings.answer_timeout;
-        let (mut outcome, was_in_doubt) = self.try_once(broker, until).await;
-        // A server that has ended a session runs nothing that names it. Still, only a read is sent twice.
-        if was_in_doubt && self.offered.effect == Effect::Read {
-            let ended = self.line.session_id.clone();
-            let joined = timeout_at(until, self.line.join(broker, &self.place, &self.offered.digest)).await;
-            if matches!(joined, Ok(Ok(_))) && self.line.session_id != ended {
-                outcome = self.try_once(broker, until).await.0;
+        let (mut outcome, may_have_ended) = self.try_once(broker, until).await;
+        // A server runs nothing that has a refused token or names an ended session. Still, only a read is sent twice.
+        if self.offered.effect == Effect::Read {
+            match timeout_at(until, self.mend(broker, &outcome, may_have_ended)).await {
+                Ok(Ok(true)) => outcome = self.try_once(broker, until).await.0,
+                Ok(Err(error)) => outcome.answer = Err(Connect::explain(self.line.connect, error)),
+                _ => {}
             }
         }
         if self.is_single {
             self.line.close(broker);
         }
         outcome
+    }
+
+    /// Gets a new token or a new session, if the outcome shows the need. Returns whether it did.
+    async fn mend(&mut self, broker: &Broker, outcome: &Outcome, may_have_ended: bool) -> Result<bool> {
+        if may_have_ended {
+            let old = self.line.session_id.clone();
+            self.line.join(broker, &self.place, &self.offered.digest).await?;
+            return Ok(self.line.session_id != old);
+        }
+        let Ok(answer) = &outcome.answer else { return Ok(false) };
+        let Some(hand) = answer.check_authorization(broker).await? else { return Ok(false) };
+        self.line.hand = Some(hand);
+        Ok(true)
     }
 
     /// Also returns whether the server's refusal may mean that it has ended the session.
