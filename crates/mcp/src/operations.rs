@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use crate::refusal;
 
-/// The most of an API's reply that a model is given.
+/// The most of a reply that a model is given.
 const MOST_BYTES: usize = 256 << 10;
 
 /// Adds the operations that `request` finds, as they are approved now.
@@ -63,10 +63,15 @@ async fn call(member: Member, operation: Operation, chat: String, arguments: Jso
     let invoked = member.invoke_call(&member.reserve_call(request).await?, &Value::from(arguments).to_string()).await?;
     let status = invoked.receipt.status();
     let mut result = match invoked.reply {
-        Some(reply) if operation.method.is_empty() && reply.status == 200 => {
-            serde_json::from_slice(&reply.bytes().await?)?
+        Some(reply) => {
+            let is_result = operation.method.is_empty() && reply.status == 200;
+            // A reply that breaks off does not undo the call, and the error says what became of it.
+            let text = text_of(reply).await;
+            let text = if status == CallStatus::Succeeded { text.unwrap_or_else(refusal) } else { text? };
+            // A result that is cut, or has what this server does not know, goes to the model as text.
+            let result = is_result.then(|| serde_json::from_str(&text).ok()).flatten();
+            result.unwrap_or_else(|| CallToolResult::success(vec![ContentBlock::text(text)]))
         }
-        Some(reply) => CallToolResult::success(vec![ContentBlock::text(text_of(reply).await?)]),
         None => CallToolResult::success(vec![ContentBlock::text("The call was sent, and its reply was lost.")]),
     };
     if status == CallStatus::Unknown {

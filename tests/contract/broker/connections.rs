@@ -108,6 +108,27 @@ async fn a_state_works_once_for_its_member_its_redirect_and_its_issuer_until_it_
 }
 
 #[tokio::test]
+async fn an_application_with_no_issuer_takes_an_iss_only_from_the_origins_of_its_endpoints() -> Result<()> {
+    let desk = Desk::shared().await?;
+    let issuer = Issuer::start(desk.fleet).await?;
+    let application = bpb::Application {
+        issuer: String::new(),
+        authorization_url: "https://accounts.test/authorize".into(),
+        token_url: format!("{}/token", issuer.api.url),
+        ..issuer.application(&desk.api.url)
+    };
+    desk.tenant.admin().applications().register(application, Some("client-secret".into())).await?;
+
+    for (named, is_taken) in [("https://accounts.test", true), ("", true), ("https://elsewhere.test", false)] {
+        let agreed = issuer.agree(&desk.owner.start_connection(start(&desk.source.id)).await?);
+        let finished =
+            desk.owner.finish_connection(bpb::FinishConnectionRequest { issuer: named.into(), ..agreed }).await;
+        assert_eq!(finished.err().and_then(|error| error.reason()), (!is_taken).then_some(Reason::IssuerMismatch));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_rotated_secret_keeps_members_connected_and_a_deleted_application_ends_them() -> Result<()> {
     let (desk, issuer, application) = shared().await?;
     let applications = desk.tenant.operator.applications(&desk.tenant.name);

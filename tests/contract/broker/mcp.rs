@@ -108,7 +108,9 @@ async fn a_client_is_registered_again_for_a_further_scope_and_kept_only_while_it
     let (tenant, issuer) = (fleet.new_tenant().await?, Issuer::start(fleet).await?);
     let (admin, server) = (tenant.admin(), McpServer::start(fleet, Some(&issuer)).await?);
     let source = admin.register_source(server.source()).await?;
+    issuer.grants().metadata["token_endpoint_auth_methods_supported"] = json!(["client_secret_post"]);
     issuer.connect(&admin, &source.id).await?;
+    assert_eq!(issuer.forms("/token")[0]["client_secret"], "issued-secret");
 
     let more = bpb::StartConnectionRequest { scopes: vec!["mail".into()], ..start(&source.id) };
     let connection = admin.finish_connection(issuer.agree(&admin.start_connection(more).await?)).await?;
@@ -224,11 +226,50 @@ async fn each_member_has_a_session_and_only_a_read_is_sent_again_when_it_has_end
     bench.server.behaviour().sessions.clear();
     assert_eq!((bench.call("find").await?.status, bench.server.asked("tools/call").len()), (200, 5));
     bench.server.behaviour().sessions.clear();
-    assert_eq!(
-        (bench.call("send").await?.receipt.status(), bench.server.asked("tools/call").len()),
-        (CallStatus::Failed, 6)
-    );
+    let refused = bench.call("send").await?;
+    assert_eq!((refused.receipt.status(), bench.server.asked("tools/call").len()), (CallStatus::Failed, 6));
+    assert!(refused.body.contains("did not run"));
     assert_eq!(bench.call("send").await?.receipt.status(), CallStatus::Succeeded);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_session_ends_with_the_token_that_opened_it_so_no_tool_returns_that_token() -> Result<()> {
+    let fleet = Fleet::shared_with_vault().await?;
+    let (admin, issuer) = (fleet.new_tenant().await?.admin(), Issuer::start(fleet).await?);
+    let server = McpServer::start(fleet, Some(&issuer)).await?;
+    server.behaviour().is_stateless = false;
+    let source = admin.register_source(server.source()).await?;
+    issuer.grants().overrides = json!({ "expires_in": 0.001 });
+    issuer.connect(&admin, &source.id).await?;
+    admin.refresh_source(&source.id).await?;
+    let tools = work::all(admin.list_operations(&source.id)).await?;
+    admin.approve_operations(&source.id, &tools).await?;
+
+    for _ in 0..3 {
+        call(&admin, request(&tools[1], None), "{}").await?;
+    }
+
+    let tokens = |method| Vec::from_iter(server.asked(method).iter().map(|it| it.header("authorization").to_owned()));
+    assert_eq!(tokens("tools/call"), ["Bearer access-3", "Bearer access-4", "Bearer access-5"]);
+    assert!(tokens("initialize").ends_with(&tokens("tools/call")));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_response_is_found_in_every_legal_event_stream() -> Result<()> {
+    let bench = Bench::shared(true).await?;
+    for stream in [
+        "foo: bar\ndata: @\n\n",
+        "event: a\nevent: message\r\ndata:@\r\n\r\n",
+        ": hello\n\ndata\nretry: x\n\ndata: [@]\n\n",
+    ] {
+        bench.server.on_call(move |request, _| {
+            let stream = stream.replace('@', &result(request, text("done")).to_string());
+            ([("content-type", "text/event-stream; charset=utf-8")], stream).into_response()
+        });
+        assert_eq!(bench.call("send").await?.body.parse::<Value>()?, text("done"), "{stream}");
+    }
     Ok(())
 }
 

@@ -115,17 +115,22 @@ impl Grants {
         let mut field = |name: &str| form.remove(name).unwrap_or_default();
         let basic =
             seen.header("authorization").strip_prefix("Basic ").map(|pair| BASE64_STANDARD.decode(pair).unwrap());
-        let pair = basic.map_or_else(|| field("client_id") + ":", |pair| String::from_utf8(pair).unwrap());
+        let pair = basic.map_or_else(
+            || format!("{}:{}", field("client_id"), field("client_secret")),
+            |pair| String::from_utf8(pair).unwrap(),
+        );
         let is_client = self.clients.iter().any(|(id, secret)| pair == format!("{id}:{secret}"));
         match seen.target.as_str() {
             _ if self.is_down => StatusCode::SERVICE_UNAVAILABLE.into_response(),
             "/.well-known/oauth-authorization-server" => self.metadata.to_string().into_response(),
             "/register" => {
                 let id = uuid::Uuid::new_v4().to_string();
-                self.clients.insert(id.clone(), String::new());
-                json!({ "client_id": id, "redirect_uris": [REDIRECT] }).to_string().into_response()
+                let is_public = seen.body.parse::<Value>().unwrap()["token_endpoint_auth_method"] == "none";
+                let secret = if is_public { "" } else { "issued-secret" };
+                self.clients.insert(id.clone(), secret.into());
+                json!({ "client_id": id, "client_secret": secret }).to_string().into_response()
             }
-            "/token" | "/revoke" if !is_client => refuse("invalid_client"),
+            "/token" | "/revoke" if !is_client => refuse("unauthorized_client"),
             "/revoke" => {
                 self.live.remove(&field("token"));
                 StatusCode::OK.into_response()

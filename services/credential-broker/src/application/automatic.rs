@@ -15,8 +15,8 @@ use uuid::Uuid;
 use super::{Application, keys, lock};
 use crate::{
     Broker,
-    connection::Protected,
-    secret::{self, Refusal, Stored},
+    connection::Issuer,
+    secret::{Refusal, Stored},
 };
 
 /// What a consent needs of a client. An issuer holds a client to the redirect URI and the scopes that it registered.
@@ -30,11 +30,10 @@ pub struct Wanted<'a> {
 pub async fn register_automatically(
     broker: &Broker,
     permit: &Permit<OwnRecords, Write>,
-    server: &mut Protected,
+    issuer: &Issuer,
     wanted: Wanted<'_>,
 ) -> Result<Application> {
     let destinations = vec![wanted.destination];
-    let issuer = server.issuer.clone();
     let fits = |one: &Application| {
         one.redirect_uri.as_deref() == Some(wanted.redirect_uri)
             && one.issuer.as_ref() == Some(&issuer.id)
@@ -49,14 +48,14 @@ pub async fn register_automatically(
         return Ok(known);
     }
 
-    let (client_id, client_secret) = server.register(broker, wanted.redirect_uri, &wanted.scopes).await?;
+    let client = issuer.register(broker, wanted.redirect_uri, &wanted.scopes).await?;
     let unusable = |error: Error| Error::new(Reason::IssuerUnusable, format!("the issuer's registration: {error}"));
-    client_secret.iter().try_for_each(|it| secret::check_token("client_secret", &it.value)).map_err(unusable)?;
     let application = Application {
         destinations: destinations.clone(),
         redirect_uri: Some(wanted.redirect_uri.to_owned()),
         scopes: wanted.scopes.clone(),
-        ..Application::new("client_id", &client_id).map_err(unusable)?.at(&issuer)
+        secret_in_body: client.secret_in_body,
+        ..Application::new("client_id", &client.client_id).map_err(unusable)?.at(issuer)
     };
     let commit = async |stored: Stored| {
         let mut tx = permit.begin().await?;
@@ -69,7 +68,7 @@ pub async fn register_automatically(
         permit.event(&tx, Action::ApplicationRegister, Resource::Application(application.id)).record(&mut tx).await?;
         tx.commit().await.map(|()| (application.clone(), None))
     };
-    broker.secrets.put(application.stored(permit.tenant), keys::seal(client_secret, None)?, commit).await
+    broker.secrets.put(application.stored(permit.tenant), keys::seal(client.client_secret, None)?, commit).await
 }
 
 /// Deletes the broker's applications that nothing uses. A new one has a minute to get its first consent.

@@ -95,7 +95,7 @@ impl Application {
             authorization_url: issuer.authorization_url.clone(),
             token_url: issuer.token_url.clone(),
             revocation_url: self.revocation_url.or(issuer.revocation_url.clone()),
-            secret_in_body: self.secret_in_body || issuer.wants_secret_in_body,
+            secret_in_body: self.secret_in_body || issuer.wants_secret_in_body(),
             ..self
         }
     }

@@ -1,17 +1,15 @@
-//! Finds an OAuth issuer's endpoints, and registers a client there, as the MCP specification says. rmcp does the work,
-//! and sends each request through the egress guard. Its errors quote servers, so none leaves this module.
+//! Finds an OAuth issuer's endpoints, as the MCP specification says. rmcp does the work, and sends each request
+//! through the egress guard. Its errors quote servers, so none leaves this module.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
-use custody_proto::credential_broker::v1::SecretText;
 use custody_runtime::{Error, Reason, Result};
 use http::{Method, StatusCode};
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig, OAuthHttpClient, OAuthHttpClientFuture,
-    OAuthHttpRequest,
+    AuthError, AuthorizationManager, AuthorizationMetadata, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
 };
 use serde_json::Value;
 use url::Url;
@@ -22,8 +20,8 @@ use crate::{
     mcp,
 };
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const ANSWER_BYTES: usize = 256 << 10;
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const ANSWER_BYTES: usize = 256 << 10;
 
 /// What an issuer publishes about itself.
 #[derive(Clone)]
@@ -33,7 +31,10 @@ pub struct Issuer {
     pub authorization_url: String,
     pub token_url: String,
     pub revocation_url: Option<String>,
-    pub wants_secret_in_body: bool,
+    /// The ways in which a client can prove itself at the token endpoint. It is empty if the issuer does not say.
+    pub(super) methods: Vec<String>,
+    pub(super) registration_url: Option<String>,
+    pub(super) takes_metadata_documents: bool,
 }
 
 /// An MCP server, and the issuer that it trusts.
@@ -42,8 +43,6 @@ pub struct Protected {
     /// The server's identifier, which its tokens are asked for (RFC 8707).
     pub resource: String,
     pub scopes: Vec<String>,
-    discovery: Discovery,
-    metadata: AuthorizationMetadata,
 }
 
 impl Issuer {
@@ -53,10 +52,17 @@ impl Issuer {
         Self::new(broker, &discovery.resolve(None).await?)
     }
 
+    pub fn wants_secret_in_body(&self) -> bool {
+        self.accepts("client_secret_post") && !self.accepts("client_secret_basic")
+    }
+
+    pub(super) fn accepts(&self, method: &str) -> bool {
+        self.methods.iter().any(|one| one == method)
+    }
+
     fn new(broker: &Broker, metadata: &AuthorizationMetadata) -> Result<Self> {
         let field = |name| metadata.additional_fields.get(name).unwrap_or(&Value::Null);
         let methods = field("token_endpoint_auth_methods_supported").as_array();
-        let accepts = |method: &str| methods.is_some_and(|methods| methods.iter().any(|one| one == method));
         // A browser is sent to the consent page, so that too must be a URL that the broker would call.
         let checked = |name: &str, text: &str| {
             broker.egress.current().way(&*address::url(name, text).map_err(unusable)?, false)?;
@@ -69,7 +75,9 @@ impl Issuer {
             authorization_url: checked("its authorization endpoint", &metadata.authorization_endpoint)?,
             token_url: checked("its token endpoint", &metadata.token_endpoint)?,
             revocation_url: revocation_url.map(|url| checked("its revocation endpoint", url)).transpose()?,
-            wants_secret_in_body: accepts("client_secret_post") && !accepts("client_secret_basic"),
+            methods: methods.into_iter().flatten().filter_map(Value::as_str).map(String::from).collect(),
+            registration_url: metadata.registration_endpoint.clone(),
+            takes_metadata_documents: field("client_id_metadata_document_supported") == true,
         })
     }
 }
@@ -90,36 +98,7 @@ impl Protected {
         let sample = Url::parse(&sample).map_err(unusable)?;
         let resource = sample.query_pairs().filter(|(name, _)| name == "resource").last().unwrap_or_default().1;
         address::url("the server's identifier", &resource).map_err(unusable)?;
-        Ok(Self { issuer, resource: resource.into_owned(), scopes, discovery, metadata })
-    }
-
-    /// Returns the id of a new client at the issuer, and its secret if it is given one.
-    pub async fn register(
-        &mut self,
-        broker: &Broker,
-        redirect_uri: &str,
-        scopes: &[String],
-    ) -> Result<(String, Option<SecretText>)> {
-        let takes_documents = self.metadata.additional_fields.get("client_id_metadata_document_supported");
-        if let (Some(url), Some(Value::Bool(true))) = (&broker.settings.client_metadata_url, takes_documents) {
-            return Ok((url.to_string(), None));
-        }
-        if self.metadata.registration_endpoint.is_none() {
-            let remedy = format!(
-                "the issuer {} registers no clients by itself; have an administrator create an application there, and \
-                 register it with `custody application add`",
-                self.issuer.id
-            );
-            return Err(Error::new(Reason::ApplicationNeeded, remedy).with("issuer", &self.issuer.id));
-        }
-        let Discovery { manager, guard } = &mut self.discovery;
-        let kind = if redirect_uri.starts_with("https:") { "web" } else { "native" };
-        let client = OAuthClientConfig::new("custody", redirect_uri).with_application_type(kind);
-        manager.configure_client(client).map_err(|error| guard.explain(&error))?;
-        let scopes = Vec::from_iter(scopes.iter().map(String::as_str));
-        let client = manager.register_client(&broker.settings.client_name, redirect_uri, &scopes).await;
-        let client = client.map_err(|error| guard.explain(&error))?;
-        Ok((client.client_id, client.client_secret.map(SecretText::from)))
+        Ok(Self { issuer, resource: resource.into_owned(), scopes })
     }
 }
 
@@ -183,16 +162,17 @@ impl Guard {
         }
         unusable(match error {
             AuthError::AuthorizationServerMismatch { .. } | AuthError::AuthorizationServerMissingIssuer { .. } => {
-                "its metadata is that of another issuer"
+                "its metadata names another issuer; check the identifier and its last slash, or register an application with \
+                 its endpoints"
             }
             AuthError::ProtectedResourceMetadataInvalid { .. } => "the server's metadata is not about this server",
             AuthError::PkceUnsupported => "it does not offer PKCE with S256",
             AuthError::InvalidScope(_) => "it does not offer the authorization code grant",
-            AuthError::RegistrationFailed(_) => {
-                "it refused to register a client with this redirect URI and these scopes; an administrator can register an application"
-            }
             AuthError::DiscoveryRequestFailed { .. } => "it answered a request for its metadata with an error",
-            _ => "no metadata was found; register an application with its endpoints, or enter a secret",
+            _ => {
+                "no metadata was found for exactly this URL; check its last slash, register an application with its \
+                  endpoints, or enter a secret"
+            }
         })
     }
 }
@@ -208,6 +188,6 @@ impl OAuthHttpClient for Guard {
     }
 }
 
-fn unusable(cause: impl std::fmt::Display) -> Error {
+pub(super) fn unusable(cause: impl std::fmt::Display) -> Error {
     Error::new(Reason::IssuerUnusable, format!("the OAuth issuer cannot be used: {cause}"))
 }

@@ -89,11 +89,12 @@ fn check_answer(request: &pb::FinishConnectionRequest, consent: &Consent, applic
         return Err(invalid("the browser came back to another redirect URI than it was given"));
     }
     let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+    let endpoints = [&application.authorization_url, &application.token_url];
     let cause = match (request.issuer.as_str(), &application.issuer) {
         ("", _) if application.sends_issuer => "does not name its issuer, as this one's do; pass on `iss`",
         ("", _) => return Ok(()),
         (named, Some(known)) if named == known => return Ok(()),
-        (named, None) if origin(named) == origin(&application.token_url) => return Ok(()),
+        (named, None) if endpoints.into_iter().any(|endpoint| origin(endpoint) == origin(named)) => return Ok(()),
         _ => "names another issuer than the member was sent to",
     };
     Err(Error::new(Reason::IssuerMismatch, format!("the code was not used, since the redirect {cause}")))

@@ -7,6 +7,7 @@ mod discovery;
 mod finish;
 mod grpc;
 mod needed;
+mod registration;
 mod start;
 
 pub use self::{

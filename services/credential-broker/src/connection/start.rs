@@ -147,7 +147,7 @@ async fn terms(
         let latest = registered.into_iter().next().ok_or_else(|| Error::new(Reason::ApplicationNeeded, remedy))?;
         return with(latest, &[], None);
     };
-    let mut server = match Protected::discover(broker, url.clone()).await {
+    let server = match Protected::discover(broker, url.clone()).await {
         Ok(server) => server,
         // An administrator's application needs nothing from the server.
         Err(error) => {
@@ -155,14 +155,14 @@ async fn terms(
             return with(latest, &[], Some(url.as_str()));
         }
     };
-    let issuer = server.issuer.clone();
+    let issuer = &server.issuer;
     let is_at_issuer = |one: &Application| one.issuer.as_ref() == Some(&issuer.id) || one.token_url == issuer.token_url;
     if let Some(application) = registered.into_iter().find(is_at_issuer) {
         return with(application, &server.scopes, Some(&server.resource));
     }
     let scopes = application::scopes("scopes", server.scopes.iter().chain(further_scopes))?;
     let wanted = Wanted { destination: address::origin_of(url), redirect_uri, scopes: scopes.clone() };
-    let application = application::register_automatically(broker, permit, &mut server, wanted).await?;
+    let application = application::register_automatically(broker, permit, issuer, wanted).await?;
     Ok(Terms { application, scopes, resource: Some(server.resource) })
 }
 

@@ -32,6 +32,8 @@ use crate::{
 const RESULT_BYTES: usize = 16 << 20;
 /// The error of 2025-11-25 by which a server wants the member sent to a URL.
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
+const CALL_AGAIN: &str =
+    "The tool did not run, since its session or its token had ended. That is mended, so call it again.";
 
 /// A call that has a session, and is ready to be sent.
 pub struct ToolCall {
@@ -81,12 +83,11 @@ impl ToolCall {
         let until = Instant::now() + broker.settings.answer_timeout;
         let (mut outcome, may_have_ended) = self.try_once(broker, until).await;
         // A server runs nothing that has a refused token or names an ended session. Still, only a read is sent twice.
-        if self.offered.effect == Effect::Read {
-            match timeout_at(until, self.mend(broker, &outcome, may_have_ended)).await {
-                Ok(Ok(true)) => outcome = self.try_once(broker, until).await.0,
-                Ok(Err(error)) => outcome.answer = Err(Connect::explain(self.line.connect, error)),
-                _ => {}
-            }
+        match timeout_at(until, self.mend(broker, &outcome, may_have_ended)).await {
+            Ok(Ok(true)) if self.offered.effect == Effect::Read => outcome = self.try_once(broker, until).await.0,
+            Ok(Ok(true)) => outcome = self.failed(CallStatus::Failed, CALL_AGAIN),
+            Ok(Err(error)) if !may_have_ended => outcome.answer = Err(Connect::explain(self.line.connect, error)),
+            _ => {}
         }
         if self.is_single {
             self.line.close(broker);
@@ -104,6 +105,7 @@ impl ToolCall {
         let Ok(answer) = &outcome.answer else { return Ok(false) };
         let Some(hand) = answer.check_authorization(broker).await? else { return Ok(false) };
         self.line.hand = Some(hand);
+        self.line.join(broker, &self.place, &self.offered.digest).await?;
         Ok(true)
     }
 
@@ -191,8 +193,11 @@ impl ToolCall {
         ];
         let is_known = is_refused || not_run.contains(&failure.code) || self.offered.effect == Effect::Read;
         let text = format!("MCP error {}: {}", failure.code.0, failure.message);
-        let result = json!({ "content": [{ "type": "text", "text": text }], "isError": true });
-        self.answered(if is_known { CallStatus::Failed } else { CallStatus::Unknown }, result.to_string())
+        self.failed(if is_known { CallStatus::Failed } else { CallStatus::Unknown }, &text)
+    }
+
+    fn failed(&self, status: CallStatus, text: &str) -> Outcome {
+        self.answered(status, json!({ "content": [{ "type": "text", "text": text }], "isError": true }).to_string())
     }
 
     fn answered(&self, status: CallStatus, result: String) -> Outcome {

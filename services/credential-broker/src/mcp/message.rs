@@ -14,6 +14,13 @@ pub struct Message {
 }
 
 impl Message {
+    /// Reads one message, or a batch as 2025-03-26 allows. Anything else gives none.
+    pub fn all_in(json: &[u8]) -> Vec<Self> {
+        let is_batch = json.trim_ascii_start().starts_with(b"[");
+        if is_batch { serde_json::from_slice(json) } else { serde_json::from_slice(json).map(|one| vec![one]) }
+            .unwrap_or_default()
+    }
+
     /// Whether this is the response to a request. An error with no id is about a request that could not be read.
     pub fn answers(&self, request: u64) -> bool {
         let is_it = |id: &RawValue| id.get().trim_matches('"').parse() == Ok(request);

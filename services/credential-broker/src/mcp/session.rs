@@ -1,11 +1,14 @@
 //! Members' sessions with MCP servers. A session belongs to one member and one secret, and holds no token.
+//!
+//! A session ends with the token that opened it. Some servers run its tools with that token, and a tool might return it
+//! once it is no longer searched for in replies.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use custody_runtime::{
     Error, Reason, Result,
-    input::ids::{MemberId, TenantId},
+    input::ids::{self, MemberId, TenantId},
 };
 use http::{StatusCode, header};
 use moka::{future::Cache, policy::EvictionPolicy};
@@ -43,6 +46,8 @@ pub type Place = Arc<Mutex<Option<Session>>>;
 pub struct Session {
     version: ProtocolVersion,
     id: Option<String>,
+    /// The digest of the token that opened it.
+    opener: Uuid,
     /// The digests of the tools that the server last listed to this member.
     tools: HashSet<[u8; 32]>,
     /// When the tools must be listed again.
@@ -82,30 +87,16 @@ impl Line {
             Ok(kept) => (kept, false),
             Err(_) => (place.lock().await, true),
         };
-        if let Some(session) = &*kept {
+        let mut opener = None;
+        let mut is_stale = true;
+        if let Some(session) = &*kept
+            && (session.id.is_none() || session.opener == self.token_digest()?)
+        {
             (self.version, self.session_id) = (session.version.clone(), session.id.clone());
+            (opener, is_stale) = (Some(session.opener), session.until <= Instant::now());
         }
-        let is_stale = kept.as_ref().is_none_or(|session| session.until <= Instant::now());
         if is_stale {
-            let listed = match &*kept {
-                Some(_) => Some(listing::list(broker, self).await),
-                None => None,
-            };
-            let listed = match listed {
-                Some(Err(error)) if error.reason() != Reason::SourceUnreadable => return Err(error),
-                Some(Ok(listed)) => listed,
-                // The server may have ended the session.
-                _ => {
-                    self.open(broker).await?;
-                    listing::list(broker, self).await?
-                }
-            };
-            *kept = Some(Session {
-                version: self.version.clone(),
-                id: self.session_id.clone(),
-                tools: listed.into_iter().map(|tool| tool.digest).collect(),
-                until: Instant::now() + broker.settings.tools_lifetime,
-            });
+            *kept = Some(self.list_in_session(broker, opener).await?);
         }
         if kept.as_ref().is_some_and(|session| session.tools.contains(tool)) {
             return Ok(is_stale || waited);
@@ -113,6 +104,37 @@ impl Line {
         let remedy = "the MCP server does not offer this member the tool as it was approved; an administrator must \
                       refresh the source, and review and approve the tool again";
         Err(Error::new(Reason::OperationChanged, remedy))
+    }
+
+    /// Lists the tools in the line's session, which `opener` opened. It opens another if there is none, if the server
+    /// has ended it, or if the token changes meanwhile.
+    async fn list_in_session(&mut self, broker: &Broker, mut opener: Option<Uuid>) -> Result<Session> {
+        for _ in 0..3 {
+            let is_new = opener.is_none();
+            if is_new {
+                self.open(broker).await?;
+            }
+            let opener = opener.take().map_or_else(|| self.token_digest(), Ok)?;
+            match listing::list(broker, self).await {
+                Ok(listed) if self.session_id.is_none() || opener == self.token_digest()? => {
+                    return Ok(Session {
+                        version: self.version.clone(),
+                        id: self.session_id.clone(),
+                        opener,
+                        tools: listed.into_iter().map(|tool| tool.digest).collect(),
+                        until: Instant::now() + broker.settings.tools_lifetime,
+                    });
+                }
+                Err(error) if is_new || error.reason() != Reason::SourceUnreadable => return Err(error),
+                _ => {}
+            }
+        }
+        Err(unreadable("it keeps refusing new tokens"))
+    }
+
+    fn token_digest(&self) -> Result<Uuid> {
+        let bundle = self.hand.as_ref().map(|hand| hand.secret.open()).transpose()?.unwrap_or_default();
+        Ok(ids::hashed(&[bundle.token().unwrap_or_default().as_bytes()]))
     }
 
     /// Agrees on a version with the server. One that does not know the stateless protocol gets a session.

@@ -21,7 +21,7 @@ use rmcp::{
 };
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
-use sse_stream::SseStream;
+use sse_stream::SseByteStream;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use url::Url;
@@ -186,7 +186,7 @@ impl Line {
         if body.len() > most {
             return Err(too_large(most));
         }
-        match serde_json::from_slice::<Message>(&body).ok().filter(|message| message.answers(id)) {
+        match Message::all_in(&body).into_iter().find(|message| message.answers(id)) {
             Some(Message { error: Some(failure), .. }) => Ok(Response::Failure(failure)),
             Some(Message { result: Some(result), .. }) if status.is_success() => Ok(Response::Result(result)),
             _ if status.is_success() => Err(reply::broken("is not MCP's response to the request")),
@@ -209,15 +209,18 @@ impl Line {
         loop {
             let mut body = reply::decoded(answer.response).await?.take(most as u64 + 1);
             let chunks = ReaderStream::new(&mut body);
-            let mut events = Box::pin(SseStream::from_bytes_stream(chunks));
+            let mut events = Box::pin(SseByteStream::new(chunks));
             while let Some(Ok(event)) = events.next().await {
                 last_event = event.id.or(last_event);
                 pause = event.retry.map_or(pause, |milliseconds| Duration::from_millis(milliseconds.clamp(50, 10_000)));
-                let Ok(message) = serde_json::from_str::<Message>(&event.data.unwrap_or_default()) else { continue };
-                if !message.answers(id) {
-                    self.note(broker, message, asides).await?;
-                    continue;
+                let mut response = None;
+                for message in Message::all_in(event.data.unwrap_or_default().as_bytes()) {
+                    match message.answers(id) {
+                        true => response = Some(message),
+                        false => self.note(broker, message, asides).await?,
+                    }
                 }
+                let Some(message) = response else { continue };
                 // The connection can be used again only once its stream has ended.
                 drop(events);
                 let drain = async move { tokio::io::copy(&mut body, &mut tokio::io::sink()).await };

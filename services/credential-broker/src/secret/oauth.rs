@@ -32,9 +32,9 @@ pub enum Refused {
     Other,
 }
 
-/// The error codes of the standards, GitHub and Slack that refuse a credential. They are the only text from an issuer
+/// The error codes of the standards, Entra, GitHub and Slack that refuse a credential. They are the only text from an issuer
 /// that may appear in our messages.
-const REFUSALS: [(&str, Refused); 19] = [
+const REFUSALS: [(&str, Refused); 23] = [
     ("invalid_grant", Refused::Grant),
     ("bad_refresh_token", Refused::Grant),
     ("bad_verification_code", Refused::Grant),
@@ -42,13 +42,17 @@ const REFUSALS: [(&str, Refused); 19] = [
     ("invalid_code", Refused::Grant),
     ("token_revoked", Refused::Grant),
     ("token_expired", Refused::Grant),
+    ("invalid_auth", Refused::Grant),
+    ("account_inactive", Refused::Grant),
+    ("interaction_required", Refused::Grant),
+    ("consent_required", Refused::Grant),
+    ("login_required", Refused::Grant),
     ("invalid_client", Refused::Client),
     ("incorrect_client_credentials", Refused::Client),
     ("invalid_client_id", Refused::Client),
     ("bad_client_secret", Refused::Client),
-    ("unauthorized_client", Refused::Other),
+    ("unauthorized_client", Refused::Client),
     ("access_denied", Refused::Other),
-    ("account_inactive", Refused::Other),
     ("invalid_scope", Refused::Other),
     ("invalid_target", Refused::Other),
     ("redirect_uri_mismatch", Refused::Other),
@@ -72,7 +76,7 @@ impl Refusal {
         }
         let (word, of) = match (REFUSALS.into_iter().find(|(word, _)| error == word), status.as_u16()) {
             (Some(known), _) => known,
-            (None, 401) => (status.as_str(), Refused::Other),
+            (None, 401) => (status.as_str(), Refused::Client),
             (None, 400) if !error.is_null() => (status.as_str(), Refused::Other),
             _ => return None,
         };
