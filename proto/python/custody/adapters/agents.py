@@ -1,4 +1,4 @@
-"""A `Session` of the OpenAI Agents SDK that is a conversation in the journal."""
+"""For the OpenAI Agents SDK: a `Session` that is a conversation in the journal, and the broker's tools."""
 
 import asyncio
 import copy
@@ -20,6 +20,9 @@ from custody.adapters._session.history import load, mended
 from custody.adapters._session.pop import Leftover, pop
 from custody.adapters._session.shape import Item
 from custody.adapters._session.speakers import Labels, identify
+from custody.adapters._tools.agents import abroker_tools, broker_tools
+
+__all__ = ["JournalSession", "abroker_tools", "broker_tools"]
 
 Context = RunContextWrapper[Any] | None
 

@@ -1,0 +1,1 @@
+"""The broker's approved operations as tools, apart from any framework."""
