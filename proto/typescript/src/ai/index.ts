@@ -1,4 +1,4 @@
-// `@custody/client/ai`: keeps the AI SDK's UIMessages in the journal.
+// `@custody/client/ai`: keeps the AI SDK's UIMessages in the journal, and gives it the broker's tools.
 
 import type { UIMessage, UIMessageChunk } from "ai";
 
@@ -14,6 +14,9 @@ import { State } from "./state.js";
 
 export type { Dropped } from "./message.js";
 export type { Saved } from "./save.js";
+export { type BrokerTools, brokerTools } from "./tools/index.js";
+export type { ConnectionNeeded, ToolOptions } from "./tools/options.js";
+export type { ToolResult } from "./tools/result.js";
 
 /**
  * The chats of one member or claim. It holds nothing, so make one for each request.
