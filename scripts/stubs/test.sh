@@ -20,13 +20,13 @@ unset CUSTODY_CLAIM CUSTODY_TENANT
 trap '[ ! -d "$CUSTODY_DIR" ] || custody down; rm -rf "$clean"' EXIT
 trap 'exit 1' HUP INT TERM
 
-python_env "$clean/env" test "$(ls "$packages"/*.whl)[agents,httpx,langgraph]"
+python_env "$clean/env" test "$(ls "$packages"/*.whl)[agents,httpx,langchain,langgraph]"
 cd "$clean/typescript"
 echo '{"private": true, "type": "module"}' >package.json
 pinned() { echo "$1@$(node -p "require('$root/proto/typescript/package.json').devDependencies['$1']")"; }
 npm install --silent "$packages"/*.tgz "$(pinned ai)" "$(pinned @ai-sdk/openai)"
 
-custody up
+custody up --with vault
 variables=$(custody env)
 eval "$variables"
 

@@ -12,6 +12,15 @@ def custody(*arguments):
     subprocess.run(["custody", *arguments], check=True)
 
 
+_allowed = set()
+
+
+def allow(*origins):
+    """Each `--allow` replaces the last, so the origins of other fixtures are given again."""
+    _allowed.update(origins)
+    custody("up", *(f"--allow={origin}" for origin in sorted(_allowed)))
+
+
 def eventually(condition):
     """The test's own timeout bounds the wait."""
     while not (result := condition()):

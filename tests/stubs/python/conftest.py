@@ -1,12 +1,14 @@
 import uuid
 
 import pytest
-from actions import custody
+from actions import allow
 from custody import Client, Config
 from custody.credential_broker.v1.bindings_pb2 import Binding, PutBindingRequest
 from custody.credential_broker.v1.bindings_pb2_grpc import BindingServiceStub
 from custody.credential_broker.v1.secret_pb2 import Secret, SecretText
+from outside import Outside
 from provider import KEY, Provider
+from tenants import Tenant
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +36,7 @@ def member(client, subject):
 @pytest.fixture(scope="session")
 def allowed_provider():
     with Provider() as provider:
-        custody("up", "--allow", provider.origin)
+        allow(provider.origin)
         yield provider
 
 
@@ -52,3 +54,27 @@ def binding_id(operator, provider):
         secret=Secret(bearer=SecretText(value=KEY)),
     )
     return BindingServiceStub(operator).PutBinding(request).binding.id
+
+
+@pytest.fixture(scope="session")
+def running_outside():
+    with Outside() as outside:
+        yield outside
+
+
+@pytest.fixture(scope="module")
+def allowed_outside(running_outside):
+    """The tutorial's test replaces the allowed origins, so each module allows these again."""
+    allow(*running_outside.origins)
+    return running_outside
+
+
+@pytest.fixture
+def outside(allowed_outside):
+    allowed_outside.reset()
+    return allowed_outside
+
+
+@pytest.fixture
+def tenant(client):
+    return Tenant(client)
