@@ -42,6 +42,19 @@ def test_the_adapters_examples_run(provider, binding_id):
     assert output(["python", "-c", python], BINDING_ID=binding_id) == "Hello.\ndrink\n"
 
 
+def test_the_tools_examples_run(outside, provider, binding_id):
+    page = "docs/tools.md"
+    [setup] = blocks(page, "sh")
+    output(["bash", "-euc", setup], DOCUMENT_URL=outside.shop.url)
+    provider.script = [[calls("orders_create", body={"item": "pencil"})], [says("Ordered.")]]
+    python, typescript = ("\n".join(blocks(page, language)) for language in ["python", "ts"])
+
+    assert output(["python", "-c", python], BINDING_ID=binding_id) == "Ordered.\npencil\n"
+
+    printed = output(["node", "--input-type=module-typescript", "-e", typescript], "../typescript")
+    assert "orders_create" in printed
+
+
 def test_the_clients_examples_run():
     python, typescript = ("\n".join(blocks("docs/stubs.md", language)) for language in ["python", "ts"])
     assert output(["python", "-c", python]) == "Launch\n"
