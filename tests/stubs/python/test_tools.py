@@ -5,11 +5,12 @@ import copy
 import json
 import re
 import subprocess
+from dataclasses import asdict
 
 import pytest
 from actions import custody, new_chat
 from custody import CustodyError
-from custody.adapters import ConnectionNeeded, SourceUnreadable, agents, langchain
+from custody.adapters import SourceUnreadable, agents, langchain
 from custody.adapters._tools.mcp import read_result
 from custody.journal.v1.claims_pb2 import CompleteRunRequest
 from custody.journal.v1.claims_pb2_grpc import ClaimServiceStub
@@ -184,13 +185,12 @@ def test_a_named_credential_picks_the_account(notes, kim):
 
 
 def test_a_graph_can_pause_for_consent_and_then_makes_the_call(notes, kim):
-    tools = langchain.broker_tools(kim.caller, on_connection_needed=interrupt)
+    tools = langchain.broker_tools(kim.caller, on_connection_needed=lambda need: interrupt(asdict(need)))
     graph = graph_of(tools, "notes_add", {"text": "milk"}, checkpointer=InMemorySaver())
     thread = {"configurable": {"thread_id": "1"}}
     [pause] = graph.invoke({"messages": []}, thread)["__interrupt__"]
-    assert isinstance(pause.value, ConnectionNeeded)
 
-    kim.connect(pause.value.source_id, scopes=pause.value.scopes)
+    kim.connect(pause.value["source_id"], scopes=pause.value["scopes"])
 
     assert content_of(graph.invoke(Command(resume="The user declined."), thread)) == "Added milk."
 
