@@ -43,7 +43,7 @@ async fn a_credential_for_a_source_follows_its_approvals_and_never_its_change_of
     call(&guest, request(&later, None), NEW_ITEM).await?;
     assert_eq!(desk.api.last().header("authorization"), "Bearer guests-token");
 
-    let (_, same_server) = approve_all(&desk.tenant, desk.api.source()).await?;
+    let (second, same_server) = approve_all(&desk.tenant, desk.api.source()).await?;
     let other_source = call(&desk.owner, request(&same_server["getItem"], using(&owners)), ITEM).await;
     assert_eq!(other_source.reason(), Reason::CredentialNotBound);
     let (other, mut moved) = (Api::start(desk.fleet).await?, document());
@@ -56,6 +56,10 @@ async fn a_credential_for_a_source_follows_its_approvals_and_never_its_change_of
     assert_eq!(desk.call_with(&owners, "getItem", ITEM).await.reason(), Reason::CredentialNotBound);
     desk.call("getItem", ITEM).await?;
     assert_eq!(other.last().header("authorization"), "");
+
+    assert_eq!(desk.owner.bind_credential(&owners.id, &second.id).await.reason(), Reason::CredentialNotBound);
+    admin.delete_source(&desk.source.id).await?;
+    assert_eq!(desk.owner.bind_credential(&owners.id, &second.id).await?.source_id, second.id);
     Ok(())
 }
 

@@ -210,7 +210,10 @@ async fn a_missing_scope_is_named_and_added_to_those_that_the_connection_has() -
 #[tokio::test]
 async fn a_member_with_two_accounts_names_one_and_a_claim_gets_only_its_grants() -> Result<()> {
     let (desk, issuer, _) = shared().await?;
+    let entered = bpb::Credential { source_id: desk.source.id.clone(), ..Default::default() };
+    desk.owner.remember_credential(entered, bearer("a token")).await?;
     issuer.connect(&desk.owner, &desk.source.id).await?;
+    assert_eq!(desk.call("getItem", ITEM).await?.status, 200);
     let account = Some(bpb::start_connection_request::Account::Another(true));
     let started =
         desk.owner.start_connection(bpb::StartConnectionRequest { account, ..start(&desk.source.id) }).await?;

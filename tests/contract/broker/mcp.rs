@@ -85,7 +85,9 @@ async fn a_server_behind_consent_is_discovered_registered_at_once_listed_and_cal
     assert_eq!(message(sent)["params"]["arguments"], json!({ "note": "hello" }));
     let asked = issuer::query(&started);
     assert_eq!((&*asked["scope"], &asked["resource"]), ("notes", &source.mcp_url));
-    assert!(issuer.forms("/token").iter().all(|form| form["resource"] == source.mcp_url));
+    let real =
+        issuer.forms("/token").into_iter().filter(|form| form.get("code").is_none_or(|code| code.starts_with("code-")));
+    assert_eq!(Vec::from_iter(real.map(|form| form["resource"].clone())), [&*source.mcp_url; 3]);
     assert_eq!(issuer.forms("/register").len(), 1);
 
     // A read is sent again with a new token.
@@ -96,6 +98,7 @@ async fn a_server_behind_consent_is_discovered_registered_at_once_listed_and_cal
     // The issuer lets the client expire, so the broker registers another.
     issuer.grants().clients.clear();
     issuer.grants().live.clear();
+    issuer.connect(&tenant.member("newcomer"), &source.id).await?;
     assert_eq!(call(&owner, request(&tools[1], None), "{}").await.reason(), Reason::CredentialNeeded);
     issuer.connect(&owner, &source.id).await?;
     assert_eq!((call(&owner, request(&tools[1], None), "{}").await?.status, issuer.forms("/register").len()), (200, 2));
@@ -119,10 +122,12 @@ async fn a_client_is_registered_again_for_a_further_scope_and_kept_only_while_it
     assert_eq!(Vec::from_iter(registered.map(|seen| message(&seen)["scope"].clone())), ["notes", "notes mail"]);
     let age = "UPDATE credential_broker.applications SET create_time = create_time - interval '1 hour'";
     fleet.sql(&format!("{age} WHERE tenant_id = '{}'", tenant.id)).await?;
-    admin.start_connection(start(&source.id)).await?;
-    assert!(
-        matches!(&work::all(admin.applications().list()).await?[..], [only] if only.id == connection.application_id)
-    );
+    let only_new =
+        async || Ok((issuer.grants().live == ["access-2", "refresh-2"].map(String::from).into()).then_some(()));
+    eventually("the first client's tokens are revoked", only_new).await?;
+    let added = issuer.register(&admin, "https://api.test").await?;
+    let kept = work::all(admin.applications().list()).await?.into_iter().map(|one| one.id);
+    assert_eq!(Vec::from_iter(kept), [added.id, connection.application_id]);
     Ok(())
 }
 

@@ -130,7 +130,7 @@ def test_a_token_that_ends_early_is_replaced_and_only_a_read_is_sent_again(issue
     assert kim.call("whoami") == "kim"
 
     issuer.latest("kim").expire_time = 0
-    assert kim.reply("notes/add", {"text": "refused"})[0] == 401
+    assert "did not run" in kim.result("notes/add", {"text": "refused"})["content"][0]["text"]
     kim.call("notes/add", {"text": "next"})
     assert notes.added == ["next"]
 

@@ -113,7 +113,7 @@ def test_a_lost_session_is_replaced_and_only_a_read_is_sent_again(notes, kim):
     assert kim.call("whoami") == "kim"
 
     lose_sessions()
-    assert kim.result("notes/add", {"text": "refused"})["isError"]
+    assert "did not run" in kim.result("notes/add", {"text": "refused"})["content"][0]["text"]
     kim.call("notes/add", {"text": "next"})
     assert notes.added == ["next"]
 

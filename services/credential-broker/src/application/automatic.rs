@@ -1,22 +1,22 @@
 //! The applications that the broker registers itself, at the issuers of MCP servers.
 //!
-//! Issuers let such clients expire, and then say so only on the consent page. So the broker keeps one only while a
-//! connection or a consent uses it, and deletes it when a token endpoint refuses it.
+//! Issuers let such clients expire, and then say so only on the consent page. So the broker tries one before it sends
+//! another member there. A refusal never deletes one, since other members' connections may still work through it.
 
 use custody_runtime::{
     Error, Reason, Result,
+    call::token::Token,
     input::ids::TenantId,
     peers::journal::{OwnRecords, Permit, Write},
     record::audit::{Action, Actor, Event, Resource},
     store::{Tx, sql},
 };
-use uuid::Uuid;
 
 use super::{Application, keys, lock};
 use crate::{
     Broker,
     connection::Issuer,
-    secret::{Refusal, Stored},
+    secret::{Ask, Code, Refusal, Refused, Stored},
 };
 
 /// What a consent needs of a client. An issuer holds a client to the redirect URI and the scopes that it registered.
@@ -40,12 +40,11 @@ pub async fn register_automatically(
             && (&one.authorization_url, &one.token_url) == (&issuer.authorization_url, &issuer.token_url)
             && wanted.scopes.iter().all(|scope| one.scopes.contains(scope))
     };
-    let mut tx = permit.begin().await?;
-    delete_unused(&mut tx).await?;
-    let known = Application::serving(&mut tx, &destinations).await?;
-    tx.commit().await?;
-    if let Some(known) = known.into_iter().find(fits) {
-        return Ok(known);
+    let latest = Application::serving(&mut *permit.read().await?, &destinations).await?.into_iter().find(fits);
+    if let Some(latest) = &latest
+        && latest.is_known_to_issuer(broker, permit.tenant, wanted.redirect_uri).await?
+    {
+        return Ok(latest.clone());
     }
 
     let client = issuer.register(broker, wanted.redirect_uri, &wanted.scopes).await?;
@@ -61,7 +60,8 @@ pub async fn register_automatically(
         let mut tx = permit.begin().await?;
         lock(&mut tx).await?;
         // Another member may have had one registered meanwhile.
-        if let Some(first) = Application::serving(&mut tx, &destinations).await?.into_iter().find(fits) {
+        let first = Application::serving(&mut tx, &destinations).await?.into_iter().find(fits);
+        if let Some(first) = first.filter(|first| latest.as_ref().is_none_or(|refused| refused.id != first.id)) {
             return Ok((first, Some(stored)));
         }
         application.insert(broker, &mut tx).await?;
@@ -71,35 +71,37 @@ pub async fn register_automatically(
     broker.secrets.put(application.stored(permit.tenant), keys::seal(client.client_secret, None)?, commit).await
 }
 
-/// Deletes the broker's applications that nothing uses. A new one has a minute to get its first consent.
-async fn delete_unused(tx: &mut Tx) -> Result<()> {
+impl Application {
+    /// Asks for tokens with a code that cannot be right. The issuer then refuses either the code or the client.
+    async fn is_known_to_issuer(&self, broker: &Broker, tenant: TenantId, redirect_uri: &str) -> Result<bool> {
+        let Some(keys) = keys::secret(broker, tenant, self.id).await? else { return Ok(false) };
+        let random = || Token::random("trial").reveal().into();
+        let code = Code { code: random(), verifier: random(), redirect_uri: redirect_uri.to_owned() };
+        let answer = self.client(keys, None)?.exchange(broker, Ask::Code(&code)).await;
+        Ok(!matches!(answer, Ok(Err(refusal)) if refusal.of == Refused::Client))
+    }
+
+    /// Returns the error for the issuer's refusal of this application, unless connecting again replaces it.
+    pub fn needs_administrator(&self, refusal: &Refusal) -> Result<()> {
+        if refusal.of != Refused::Client || self.redirect_uri.is_some() {
+            return Ok(());
+        }
+        let remedy = format!("{refusal}; have an administrator rotate the secret of application {}", self.id);
+        Err(Error::new(Reason::ApplicationNeeded, remedy).with("application_id", self.id))
+    }
+}
+
+/// Deletes the broker's applications that nothing uses. A new one has a moment to get its first consent.
+pub(super) async fn delete_unused(tx: &mut Tx) -> Result<()> {
     let unused = sql::query_scalar!(
         "SELECT id FROM credential_broker.applications a
-         WHERE tenant_id = $1 AND redirect_uri IS NOT NULL AND create_time < now() - interval '1 minute'
+         WHERE tenant_id = $1 AND redirect_uri IS NOT NULL AND create_time < now() - interval '10 seconds'
            AND NOT EXISTS (SELECT FROM credential_broker.consents WHERE tenant_id = $1 AND application_id = a.id AND expire_time > now())
            AND NOT EXISTS (SELECT FROM credential_broker.credentials WHERE tenant_id = $1 AND application_id = a.id AND NOT lapsed)",
         tx.tenant()
     );
     for id in unused.fetch_all(&mut **tx).await? {
-        delete(tx, id).await?;
-    }
-    Ok(())
-}
-
-/// Handles an issuer's refusal of an application. One of the broker's own is deleted, so that the next member to
-/// connect gets a new one. For any other, this returns the error that asks for an administrator.
-pub async fn drop_if_automatic(broker: &Broker, tenant: TenantId, id: Uuid, refusal: &Refusal) -> Result<()> {
-    let mut tx = broker.db.begin(tenant).await?;
-    if Application::find(&mut tx, id).await?.is_some_and(|application| application.redirect_uri.is_none()) {
-        let remedy = format!("{refusal}; have an administrator rotate the secret of application {id}");
-        return Err(Error::new(Reason::ApplicationNeeded, remedy).with("application_id", id));
-    }
-    delete(&mut tx, id).await?;
-    tx.commit().await
-}
-
-async fn delete(tx: &mut Tx, id: Uuid) -> Result<()> {
-    if super::delete(tx, id).await?.is_some() {
+        super::delete(tx, id).await?;
         Event::new(tx, Actor::Service, Action::ApplicationDelete, Resource::Application(id)).record(tx).await?;
     }
     Ok(())

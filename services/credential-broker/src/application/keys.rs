@@ -2,7 +2,7 @@
 
 use aws_lc_rs::hmac;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use custody_proto::credential_broker::v1::SecretText;
+use custody_proto::credential_broker::v1::{self as pb, SecretText, secret::Kind};
 use custody_runtime::{Error, Reason, Result, call::token::Token, input::ids::TenantId};
 use uuid::Uuid;
 use zeroize::Zeroizing;
@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use super::Application;
 use crate::{
     Broker,
-    secret::{ApplicationKeys, Bundle, Secret},
+    secret::{ApplicationKeys, Bundle, Client, Connection, Secret},
 };
 
 /// Makes an application's secret. It keeps the key of `old`, so that consents which are under way survive a rotation.
@@ -30,9 +30,31 @@ pub async fn secret(broker: &Broker, tenant: TenantId, id: Uuid) -> Result<Optio
             return Ok(None);
         };
         match broker.secrets.get(&application.stored(tenant)).await {
-            Err(error) if error.reason() == Reason::CredentialNeeded => missing = Some(application.secret_id),
+            Err(error) if matches!(error.reason(), Reason::CredentialNeeded | Reason::CredentialReplaced) => {
+                missing = Some(application.secret_id)
+            }
             secret => return secret.map(Some),
         }
+    }
+}
+
+impl Application {
+    /// Returns the client of a new connection, which has no token yet. `keys` is the application's secret.
+    pub(crate) fn client(&self, keys: Secret, resource: Option<&str>) -> Result<Client> {
+        let client = pb::OAuth {
+            token_url: self.token_url.clone(),
+            client_id: self.client_id.clone(),
+            secret_in_body: self.secret_in_body,
+            resource: resource.unwrap_or_default().to_owned(),
+            ..Default::default()
+        };
+        let connection = Connection {
+            application_id: self.id.to_string(),
+            revocation_url: self.revocation_url.clone().unwrap_or_default(),
+        };
+        let secret = pb::Secret { kind: Some(Kind::Oauth(client)), further_keys: Vec::new() };
+        let secret = Secret::seal(&Bundle { secret, connection: Some(connection), ..Default::default() })?;
+        Ok(Client { secret, application: Some(keys) })
     }
 }
 

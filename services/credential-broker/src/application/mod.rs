@@ -30,7 +30,7 @@ use crate::{
 };
 
 pub use self::{
-    automatic::{Wanted, drop_if_automatic, register_automatically},
+    automatic::{Wanted, register_automatically},
     keys::{secret, secret_lost, verifier},
     parse::scopes,
 };
@@ -102,6 +102,7 @@ impl Application {
 
     async fn insert(&self, broker: &Broker, tx: &mut Tx) -> Result<()> {
         lock(tx).await?;
+        automatic::delete_unused(tx).await?;
         let most = broker.settings.quota.tenant_applications;
         let made = sql::query!(
             "INSERT INTO credential_broker.applications

@@ -1,6 +1,8 @@
 //! Exchanges a consent's code, and stores the tokens as the member's connection.
 
-use custody_proto::credential_broker::v1::{self as pb, SecretKind, secret::Kind};
+use std::time::Duration;
+
+use custody_proto::credential_broker::v1::{self as pb, SecretKind};
 use custody_runtime::{
     Error, Reason, Result,
     background::Task,
@@ -22,7 +24,7 @@ use crate::{
     Broker,
     application::{self, Application},
     credential::{self, Credential, Described},
-    secret::{self, Ask, Bundle, Client, Code, Connection, Keeper, Refused, Secret, Stored},
+    secret::{self, Ask, Code, Keeper, Secret, Stored},
 };
 
 struct Consent {
@@ -115,31 +117,15 @@ impl Finishing {
         let keys = keys.ok_or_else(application::secret_lost)?;
         let verifier = application::verifier(&keys, state)?;
         let code = Code { code, verifier, redirect_uri: consent.redirect_uri.clone() };
-        let client = pb::OAuth {
-            token_url: application.token_url.clone(),
-            client_id: application.client_id.clone(),
-            secret_in_body: application.secret_in_body,
-            resource: consent.resource.clone().unwrap_or_default(),
-            ..Default::default()
-        };
-        let connection = Connection {
-            application_id: application.id.to_string(),
-            revocation_url: application.revocation_url.clone().unwrap_or_default(),
-        };
-        let secret = pb::Secret { kind: Some(Kind::Oauth(client)), further_keys: Vec::new() };
-        let secret = Secret::seal(&Bundle { secret, connection: Some(connection), ..Default::default() })?;
-        let exchanged = Client { secret, application: Some(keys) }.exchange(broker, Ask::Code(&code)).await;
+        let exchanged = application.client(keys, consent.resource.as_deref())?.exchange(broker, Ask::Code(&code)).await;
         let refusal = match exchanged.map_err(|error| error.adding("start the connection again"))? {
             Ok(secret) => return Ok(secret),
             Err(refusal) => refusal,
         };
-        if refusal.of == Refused::Client {
-            application::drop_if_automatic(broker, permit.tenant, application.id, &refusal).await?;
-        }
+        application.needs_administrator(&refusal)?;
         Err(invalid(&refusal.to_string()))
     }
 
-    /// Stores the tokens. Those that they replace are not revoked, since many issuers would end the new ones with them.
     async fn store(&self, secret: Secret, attempt: Attempt) -> Result<Credential> {
         let Self { broker, permit, consent, .. } = self;
         let row = match consent.credential_id {
@@ -172,7 +158,7 @@ impl Finishing {
         stored
     }
 
-    /// Writes the connection's row, and returns the secret that it had.
+    /// Writes the connection's row, and returns the secret that it had, if that can be removed at once.
     async fn write(&self, tx: &mut Tx, stored: &Stored, renews: bool) -> Result<Option<Stored>> {
         let Self { broker, permit, consent, application, name } = self;
         if !renews {
@@ -187,14 +173,16 @@ impl Finishing {
             };
             return described.insert(broker, tx, permit.member, stored).await.map(|()| None);
         }
-        let old = sql::query_scalar!(
-            r#"WITH before AS (SELECT secret_id FROM credential_broker.credentials
+        let old = sql::query!(
+            r#"WITH before AS (SELECT secret_id, application_id FROM credential_broker.credentials
                                WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 FOR UPDATE)
                UPDATE credential_broker.credentials
                SET secret_id = $4, application_id = $5, destinations = $6, scopes = $7, lapsed = false, renewal_time = NULL,
                    name = CASE $8::text WHEN '' THEN name ELSE $8 END,
                    rules_version = CASE $8::text WHEN '' THEN rules_version ELSE $9 END, update_time = clock_timestamp()
-               FROM before WHERE tenant_id = $1 AND id = $2 RETURNING before.secret_id AS "secret_id!""#,
+               FROM before WHERE tenant_id = $1 AND id = $2
+               RETURNING before.secret_id AS "secret_id!",
+                   (SELECT client_id FROM credential_broker.applications WHERE tenant_id = $1 AND id = before.application_id)"#,
             permit.tenant,
             stored.row,
             permit.member,
@@ -206,7 +194,12 @@ impl Finishing {
             name.rules_version(),
         );
         let old = old.fetch_optional(&mut **tx).await?.ok_or_else(|| invalid("the connection has been forgotten"))?;
-        Keeper::discard(tx, Some(Stored { id: old, ..stored.clone() })).await
+        let replaced = Stored { id: old.secret_id, ..stored.clone() };
+        // Many issuers would end the new tokens with the old ones, if both are the same client's.
+        if old.client_id.is_some_and(|client_id| client_id != application.client_id) {
+            return Keeper::discard_connection(tx, &replaced, Duration::ZERO).await.map(|()| None);
+        }
+        Keeper::discard(tx, Some(replaced)).await
     }
 }
 

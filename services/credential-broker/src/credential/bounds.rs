@@ -76,11 +76,13 @@ impl Bounds {
     }
 }
 
-/// Returns the member's credential for an operation's source and destination, if they have one.
+/// Returns the member's credential for an operation's source and destination, if they have one. A connection comes
+/// before a secret that they entered.
 pub async fn choose(tx: &mut Tx, owner: MemberId, offered: &Offered) -> Result<Option<Uuid>> {
     let found = sql::query_scalar!(
         "SELECT id FROM credential_broker.credentials
-         WHERE tenant_id = $1 AND owner_id = $2 AND source_id = $3 AND $4 = ANY (destinations) LIMIT 2",
+         WHERE tenant_id = $1 AND owner_id = $2 AND source_id = $3 AND $4 = ANY (destinations)
+         ORDER BY application_id IS NULL FETCH FIRST ROW WITH TIES",
         tx.tenant(),
         owner,
         offered.source(),

@@ -1,5 +1,7 @@
 //! Deletes a member's credential, and revokes it if it is a connection.
 
+use std::time::Duration;
+
 use custody_proto::credential_broker::v1 as pb;
 use custody_runtime::{
     Result,
@@ -34,7 +36,8 @@ pub async fn forget(
     let Some(old) = old.fetch_optional(&mut **tx).await? else { return Ok(Default::default()) };
     let stored = Stored { tenant: permit.tenant, row: id, id: old.secret_id, replica: None };
     if old.is_connection {
-        Keeper::discard_connection(&mut tx, &stored).await?;
+        // The queue waits, since this call goes on to do the same and says how that went.
+        Keeper::discard_connection(&mut tx, &stored, Duration::from_secs(10)).await?;
     } else {
         Keeper::discard(&mut tx, Some(stored.clone())).await?;
     }

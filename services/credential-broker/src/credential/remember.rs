@@ -144,8 +144,9 @@ pub async fn bind(broker: &Broker, principal: &Principal, request: pb::BindCrede
 
     let mut tx = permit.begin().await?;
     let bound = sql::query!(
-        "UPDATE credential_broker.credentials SET source_id = $4
-         WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 AND source_id IS NULL AND destinations && $5",
+        "UPDATE credential_broker.credentials c SET source_id = $4
+         WHERE tenant_id = $1 AND id = $2 AND owner_id = $3 AND destinations && $5
+           AND NOT EXISTS (SELECT FROM credential_broker.sources WHERE tenant_id = $1 AND id = c.source_id)",
         permit.tenant,
         id,
         permit.member,

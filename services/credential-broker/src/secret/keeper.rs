@@ -102,10 +102,9 @@ impl Keeper {
         Ok(stored)
     }
 
-    /// Queues the revocation and the removal of a connection's secret. They wait a little, since the caller goes on to
-    /// do both itself.
-    pub async fn discard_connection(tx: &mut Tx, stored: &Stored) -> Result<()> {
-        removal::queue(tx, stored, Duration::from_secs(10), true).await
+    /// Queues the revocation of a connection's tokens, and then the removal of its secret.
+    pub async fn discard_connection(tx: &mut Tx, stored: &Stored, delay: Duration) -> Result<()> {
+        removal::queue(tx, stored, delay, true).await
     }
 
     /// Tries to remove a discarded secret at once, after its transaction has committed. If that fails, the queued
@@ -140,7 +139,8 @@ impl Keeper {
         let (secret, version) = loop {
             match self.vault()?.read(stored).await? {
                 Some(found) => break found,
-                None if started.elapsed() < STANDBY_PATIENCE && self.is_named(stored).await? => {}
+                None if !self.is_named(stored).await? => return Err(super::replaced()),
+                None if started.elapsed() < STANDBY_PATIENCE => {}
                 None => return Err(needed("the secret is no longer in Vault")),
             }
             tokio::time::sleep(pause).await;

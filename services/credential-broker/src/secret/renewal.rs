@@ -8,7 +8,10 @@ use custody_proto::date_time;
 use custody_runtime::{Error, Result, background::Task, store::sql};
 
 use super::{Ask, Client, Lease, Refused, Secret, Stored, lapsed, needed, revocation, text};
-use crate::{Broker, application};
+use crate::{
+    Broker,
+    application::{self, Application},
+};
 
 /// How often to try storing renewed tokens, a second apart. A rotated refresh token exists nowhere else, so it is not
 /// given up lightly.
@@ -112,17 +115,17 @@ async fn exchange(broker: &Broker, stored: &Stored, secret: Secret, lease: &mut 
         let secret = application::secret(broker, stored.tenant, id).await?;
         client.application = Some(secret.ok_or_else(application::secret_lost)?);
     }
-    match (client.exchange(broker, Ask::Renewal).await?, application_id) {
-        (Ok(renewed), _) => Ok(renewed),
-        (Err(refusal), Some(id)) if refusal.of == Refused::Client => {
-            application::drop_if_automatic(broker, stored.tenant, id, &refusal).await?;
-            Err(needed(refusal))
-        }
-        (Err(refusal), _) => {
-            lease.is_lapsed = refusal.of == Refused::Grant && can_refresh;
-            Err(needed(refusal))
-        }
+    let refusal = match client.exchange(broker, Ask::Renewal).await? {
+        Ok(renewed) => return Ok(renewed),
+        Err(refusal) => refusal,
+    };
+    lease.is_lapsed = refusal.of == Refused::Grant && can_refresh;
+    if let Some(id) = application_id.filter(|_| refusal.of == Refused::Client) {
+        let application = Application::find(&mut broker.db.begin(stored.tenant).await?, id).await?;
+        application.map_or(Ok(()), |application| application.needs_administrator(&refusal))?;
+        lease.is_lapsed = true;
     }
+    Err(needed(refusal))
 }
 
 /// Returns false if the secret has changed since `version`, or is gone.
