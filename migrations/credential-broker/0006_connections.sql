@@ -95,3 +95,60 @@ BEGIN ATOMIC
     (SELECT tenant_id FROM reservations WHERE expire_time < now() - interval '1 day' LIMIT 1000)
     UNION (SELECT tenant_id FROM consents WHERE expire_time < now() LIMIT 1000);
 END;
+
+-- Every call goes through the functions below. Each enters the tenant itself, so that it takes one exchange with
+-- the database and not the three of a transaction. Row-level security applies as ever.
+CREATE FUNCTION approved_operation(tenant uuid, operation uuid)
+RETURNS TABLE (approved_digest bytea, approved_effect integer, source_id uuid, is_mcp boolean, document_url text,
+               server_url text, binding_id uuid, document_digest bytea, create_time timestamptz, refresh_time timestamptz)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM set_config('custody.tenant', tenant::text, true), credential_broker.admit(tenant);
+    RETURN QUERY
+    SELECT a.schema_digest, a.effect, s.id, s.is_mcp, s.document_url, s.server_url, s.binding_id, s.document_digest,
+           s.create_time, s.refresh_time
+    FROM credential_broker.approvals a JOIN credential_broker.sources s ON (s.tenant_id, s.id) = (a.tenant_id, a.source_id)
+    WHERE a.tenant_id = tenant AND a.operation_id = operation;
+END $$;
+
+CREATE FUNCTION reserved_call(tenant uuid, token uuid)
+RETURNS TABLE (receipt_id uuid, member_id uuid, operation_id uuid, schema_digest bytea, effect integer, is_unsent boolean,
+               is_expired boolean, conversation_id uuid, used_credential_id uuid, use_once boolean, replica_id uuid,
+               replica_url text)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM set_config('custody.tenant', tenant::text, true), credential_broker.admit(tenant);
+    RETURN QUERY
+    SELECT r.id, r.member_id, r.operation_id, r.schema_digest, r.effect, credential_broker.is_unsent(r.status),
+           v.expire_time <= now(), v.conversation_id, coalesce(v.credential_id, v.chosen_credential_id), v.use_once,
+           v.replica_id, v.replica_url
+    FROM credential_broker.reservations v JOIN credential_broker.receipts r ON (r.tenant_id, r.id) = (v.tenant_id, v.receipt_id)
+    WHERE v.tenant_id = tenant AND v.token_digest = token;
+END $$;
+
+CREATE FUNCTION credential_bounds(tenant uuid, member uuid, credential uuid, operation uuid)
+RETURNS TABLE (secret_id uuid, destinations text[], names_operation boolean, source_id uuid, is_connection boolean,
+               is_lapsed boolean, lacks_application boolean)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM set_config('custody.tenant', tenant::text, true), credential_broker.admit(tenant);
+    RETURN QUERY
+    SELECT c.secret_id, c.destinations, coalesce(operation = ANY (c.operation_ids), false), c.source_id,
+           c.application_id IS NOT NULL, c.lapsed, c.application_id IS DISTINCT FROM a.id
+    FROM credential_broker.credentials c
+    LEFT JOIN credential_broker.applications a ON (a.tenant_id, a.id) = (c.tenant_id, c.application_id)
+    WHERE c.tenant_id = tenant AND c.id = credential AND c.owner_id = member;
+END $$;
+
+-- Records a call's outcome, unless the member has settled it. A lone statement cannot set its own timeout, so it gives
+-- up on a lock instead.
+CREATE FUNCTION finish_call(tenant uuid, receipt uuid, outcome integer) RETURNS SETOF receipts
+LANGUAGE plpgsql SET lock_timeout = '10s' AS $$
+BEGIN
+    PERFORM set_config('custody.tenant', tenant::text, true), credential_broker.admit(tenant);
+    RETURN QUERY
+    UPDATE credential_broker.receipts
+    SET status = CASE WHEN status IN (CALL_STATUS_SETTLED_DONE(), CALL_STATUS_SETTLED_NOT_DONE()) THEN status ELSE outcome END,
+        update_time = clock_timestamp()
+    WHERE tenant_id = tenant AND id = receipt RETURNING *;
+END $$;

@@ -15,7 +15,6 @@ use custody_runtime::{
     store::sql,
 };
 use tokio::sync::mpsc::Sender;
-use uuid::Uuid;
 
 use super::{
     Outcome, Receipt,
@@ -91,7 +90,7 @@ impl Ready {
         }
         // If the outcome cannot be recorded, the caller still gets the answer, and the receipt's status later becomes
         // `Unknown`.
-        let mut receipt = Some(finish(&broker, &permit, call.receipt, status).await.unwrap_or(sending).into());
+        let mut receipt = Some(finish(&broker, &permit, &sending, status).await.unwrap_or(sending).into());
         match answer {
             Ok(answer) => {
                 let wrap = |reply| pb::InvokeCallResponse { receipt: receipt.take(), reply: Some(reply) };
@@ -139,19 +138,25 @@ impl Ready {
         );
         let Some(receipt) = begun.fetch_optional(&mut **tx).await? else { return Ok(None) };
 
+        // Neither the approval nor the secret can end until this commits.
+        let stored = self.stored.as_ref();
         let approval = sql::query!(
-            "SELECT effect FROM credential_broker.approvals WHERE tenant_id = $1 AND operation_id = $2 AND schema_digest = $3 FOR SHARE",
+            r#"WITH approval AS (SELECT effect FROM credential_broker.approvals
+                                 WHERE tenant_id = $1 AND operation_id = $2 AND schema_digest = $3 FOR SHARE)
+               SELECT effect, EXISTS (SELECT FROM credential_broker.credentials
+                                      WHERE tenant_id = $1 AND id = $4 AND secret_id = $5 FOR SHARE) AS "has_secret!"
+               FROM approval"#,
             permit.tenant,
             offered.id,
             &offered.digest[..],
+            stored.map(|stored| stored.row),
+            stored.map(|stored| stored.id),
         );
         let approval = approval.fetch_optional(&mut **tx).await?.ok_or_else(source::no_operation)?;
         if approval.effect.is_some_and(|effect| effect != receipt.effect) {
             return Err(records::changed());
         }
-        if let Some(stored) = &self.stored
-            && !stored.is_named(&mut tx).await?
-        {
+        if stored.is_some() && !approval.has_secret {
             return Err(secret::replaced());
         }
         if offered.effect == Effect::Write {
@@ -166,21 +171,23 @@ impl Ready {
 /// Records a call's outcome. It replaces a status that the `doubt` module assumed for lack of an answer, but not one
 /// that the member has settled. It does not commit through the permit: the call has been made, so its outcome must be
 /// recorded even if the caller has since lost access.
-async fn finish(broker: &Broker, permit: &Allowed, id: Uuid, status: CallStatus) -> Result<Receipt> {
+async fn finish(broker: &Broker, permit: &Allowed, sending: &Receipt, status: CallStatus) -> Result<Receipt> {
     let record = async || {
-        let mut tx = broker.db.begin(permit.tenant).await?;
-        let receipt = sql::query_as!(
+        let finished = sql::query_as!(
             Receipt,
-            "UPDATE credential_broker.receipts SET status = CASE WHEN status IN ($4, $5) THEN status ELSE $3 END, update_time = clock_timestamp()
-             WHERE tenant_id = $1 AND id = $2
-             RETURNING id, run_id, operation_id, schema_digest, effect, status, create_time, update_time",
+            r#"SELECT id AS "id!", run_id, operation_id AS "operation_id!", schema_digest AS "schema_digest!", effect AS "effect!",
+                      status AS "status!", create_time AS "create_time!", update_time AS "update_time!"
+               FROM credential_broker.finish_call($1, $2, $3)"#,
             permit.tenant,
-            id,
+            sending.id,
             status as i32,
-            CallStatus::SettledDone as i32,
-            CallStatus::SettledNotDone as i32,
         );
-        let receipt = receipt.fetch_one(&mut *tx).await?;
+        // Only a write's outcome goes in the ledger too, so a read's needs no transaction.
+        if !sending.is_write() {
+            return Ok(finished.fetch_one(broker.db.without_tenant()).await?);
+        }
+        let mut tx = broker.db.begin(permit.tenant).await?;
+        let receipt = finished.fetch_one(&mut *tx).await?;
         receipt.record(&mut tx, permit).await?;
         tx.commit().await.map(|()| receipt)
     };

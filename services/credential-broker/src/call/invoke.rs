@@ -1,5 +1,7 @@
 //! Invokes a reserved call: routes it to the replica that has its secret, and builds the request that will be sent.
 
+use std::time::{Duration, Instant};
+
 use custody_openapi::{ArgumentError, Effect, Prepared};
 use custody_proto::{
     credential_broker::v1 as pb,
@@ -7,7 +9,7 @@ use custody_proto::{
 };
 use custody_runtime::{
     Error, Reason, Result,
-    background::compute,
+    background::{Task, compute},
     call::{stream::Responses, token::Token},
     peers::journal::{OutsideCall, Permit, Write},
     record::audit::Resource,
@@ -18,7 +20,7 @@ use tokio::sync::Semaphore;
 use super::{
     Caller, Receipt,
     dispatch::{Ready, Request},
-    records::{Records, Reservation, Resolved},
+    records::{Reservation, Resolved},
 };
 use crate::{
     Broker, access,
@@ -35,22 +37,23 @@ type Stream = Responses<pb::InvokeCallResponse>;
 /// longer than `SMALL_BYTES`.
 static LARGE_ARGUMENTS: Semaphore = Semaphore::const_new(2);
 const SMALL_BYTES: usize = 16 << 10;
+/// The journal is asked while the call is prepared. If preparing takes longer than this, it is asked again.
+const QUICK: Duration = Duration::from_millis(50);
+
+type CallPermit = Permit<OutsideCall, Write>;
 
 pub async fn invoke(broker: &Broker, route: Route, caller: &Caller, request: pb::InvokeCallRequest) -> Result<Stream> {
     let token = Token::shown(request.token.clone().unwrap_or_default().value);
-    let mut tx = broker.db.begin(broker.tenant_id(caller.principal.tenant()).await?).await?;
-    let Some(call) = Reservation::find(&mut tx, caller.digest(&token)).await? else {
-        drop(tx);
+    let tenant = broker.tenant_id(caller.principal.tenant()).await?;
+    let Some(call) = Reservation::find(&broker.db, tenant, caller.digest(&token)).await? else {
         let remedy = "this caller was given no such token; invoke as the workload, and the member or claim, that last reserved the call";
         return Err(deny(broker, caller, Resource::Tenant, Error::new(Reason::CallTokenInvalid, remedy)).await);
     };
-    let records = Records::read(&mut tx, &call).await?;
-    drop(tx);
     let invocation = Invocation { broker, route, caller, call };
     if !invocation.call.is_unsent {
         return invocation.repeat(None).await;
     }
-    invocation.start(records, request).await
+    invocation.start(request).await
 }
 
 /// Records a refusal and returns it. A caller whom the journal does not accept gets the journal's error instead, and so
@@ -70,7 +73,7 @@ struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
-    async fn start(self, records: Records, mut request: pb::InvokeCallRequest) -> Result<Stream> {
+    async fn start(self, mut request: pb::InvokeCallRequest) -> Result<Stream> {
         let broker = self.broker;
         let call = &self.call;
         let not_entered =
@@ -94,8 +97,11 @@ impl Invocation<'_> {
                 )))
                 .await;
         }
-        let resolved = match records.resolve(broker, &self.caller.principal, call).await {
+        // A call with a member's credential is never forwarded, so only this replica asks about it.
+        let early = call.credential.map(|_| (Instant::now(), Task::start(self.ask())));
+        let resolved = match call.resolve(broker, &self.caller.principal).await {
             Ok(resolved) => resolved,
+            Err(error) if error.is_outage() => return Err(error),
             Err(refusal) => return Err(deny(broker, self.caller, Resource::Operation(call.operation), refusal).await),
         };
         let Resolved { offered, stored, connect } = &resolved;
@@ -117,11 +123,17 @@ impl Invocation<'_> {
             return Err(not_entered());
         }
         let entered = entered.map(|entered| InHand { secret: entered.secret, stored: None });
-        let built = self.build(&resolved, entered, &prepared).await;
+        let built = self.build(&resolved, entered, &prepared, early).await;
         let (permit, request) = built.map_err(|error| Connect::explain(*connect, error))?;
         let Resolved { offered, stored, .. } = resolved;
         Ok(Ready { broker: broker.clone(), permit, call: self.call, offered, stored, invoke_lock, request }
             .dispatch(slot))
+    }
+
+    fn ask(&self) -> impl Future<Output = Result<CallPermit>> + use<> {
+        let (broker, principal) = (self.broker.clone(), self.caller.principal.clone());
+        let (asked, use_once) = (self.call.to_use(), self.call.use_once);
+        async move { broker.journal.to_call(&principal, asked, use_once).await }
     }
 
     /// Builds the request, and returns it with a permit that the journal gave after every slow step.
@@ -130,15 +142,17 @@ impl Invocation<'_> {
         Resolved { offered, stored, connect }: &Resolved,
         entered: Option<InHand>,
         prepared: &Prepared,
-    ) -> Result<(Permit<OutsideCall, Write>, Request)> {
-        let Self { broker, call, caller, .. } = self;
+        early: Option<(Instant, Task<CallPermit>)>,
+    ) -> Result<(CallPermit, Request)> {
+        let broker = self.broker;
         let mut hand = match stored {
             Some(stored) => Some(InHand::get(broker, stored.clone()).await?),
             None => entered,
         };
-        let ask =
-            || broker.journal.to_call(&caller.principal, offered.to_use(call.credential, call.room), call.use_once);
-        let mut permit = ask().await?;
+        let mut permit = match early.filter(|(asked, _)| asked.elapsed() < QUICK) {
+            Some((_, answer)) => answer.result().await?,
+            None => self.ask().await?,
+        };
         let needs_secret = !offered.security.is_empty() && offered.security.iter().all(|schemes| !schemes.is_empty());
         if let Some(connect) = connect.filter(|_| needs_secret && hand.is_none()) {
             return Err(connect.lacking(&[]));
@@ -147,7 +161,7 @@ impl Invocation<'_> {
             && hand.is_stale()?
         {
             hand.renew(broker).await?;
-            permit = ask().await?;
+            permit = self.ask().await?;
         }
         let built = if offered.catalog.is_mcp {
             let line = Line::new(offered.server.clone(), hand, *connect);
@@ -165,7 +179,7 @@ impl Invocation<'_> {
             outbound.map(|outbound| (Request::Http(outbound.into()), false))
         };
         match built {
-            Ok((request, true)) => Ok((ask().await?, request)),
+            Ok((request, true)) => Ok((self.ask().await?, request)),
             Ok((request, false)) => Ok((permit, request)),
             Err(refusal) if matches!(refusal.reason(), Reason::EgressRefused | Reason::OperationChanged) => {
                 Err(access::deny(&permit, Resource::Operation(offered.id), refusal).await)

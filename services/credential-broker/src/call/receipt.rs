@@ -58,7 +58,7 @@ impl Receipt {
 
     /// Puts a write's status in the ledger, so that no restore lets it be sent again.
     pub(super) async fn record(&self, tx: &mut Tx, permit: &Allowed) -> Result<()> {
-        if self.effect != Effect::Write as i32 {
+        if !self.is_write() {
             return Ok(());
         }
         Act::new(Kind::OutsideWrite, self.id)
@@ -67,6 +67,10 @@ impl Receipt {
             .detail(Detail::SchemaDigest(self.schema_digest.clone()))
             .record(tx)
             .await
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        self.effect == Effect::Write as i32
     }
 
     pub(super) fn is(&self, status: CallStatus) -> bool {

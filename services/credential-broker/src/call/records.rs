@@ -1,10 +1,11 @@
 //! What the database says about a reserved call: its operation, and the secret that goes with it.
 
+use custody_proto::journal::v1::Use;
 use custody_runtime::{
     Error, Reason, Result,
     call::caller::Principal,
     input::ids::{MemberId, TenantId},
-    store::{Tx, sql},
+    store::{Db, sql},
 };
 use uuid::Uuid;
 
@@ -29,26 +30,23 @@ pub(super) struct Reservation {
     effect: i32,
     pub is_unsent: bool,
     pub is_expired: bool,
-    pub room: Option<Uuid>,
+    room: Option<Uuid>,
     pub credential: Option<Uuid>,
     pub use_once: bool,
     pub replica: Option<Replica>,
 }
 
 impl Reservation {
-    pub async fn find(tx: &mut Tx, token_digest: Uuid) -> Result<Option<Self>> {
-        let tenant = tx.tenant();
+    pub async fn find(db: &Db, tenant: TenantId, token_digest: Uuid) -> Result<Option<Self>> {
         let found = sql::query!(
-            r#"SELECT r.id, r.member_id, r.operation_id, r.schema_digest, r.effect, credential_broker.is_unsent(r.status) AS "is_unsent!",
-                      v.expire_time <= now() AS "is_expired!", v.conversation_id, v.use_once, v.replica_id, v.replica_url,
-                      coalesce(v.credential_id, v.chosen_credential_id) AS credential_id
-               FROM credential_broker.reservations v
-               JOIN credential_broker.receipts r ON (r.tenant_id, r.id) = (v.tenant_id, v.receipt_id)
-               WHERE v.tenant_id = $1 AND v.token_digest = $2"#,
+            r#"SELECT receipt_id AS "id!", member_id AS "member_id!", operation_id AS "operation_id!", schema_digest AS "schema_digest!",
+                      effect AS "effect!", is_unsent AS "is_unsent!", is_expired AS "is_expired!", conversation_id,
+                      used_credential_id AS credential_id, use_once AS "use_once!", replica_id, replica_url
+               FROM credential_broker.reserved_call($1, $2)"#,
             tenant,
             token_digest,
         );
-        Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
+        Ok(found.fetch_optional(db.without_tenant()).await?.map(|row| Self {
             receipt: row.id,
             token_digest,
             tenant,
@@ -64,41 +62,36 @@ impl Reservation {
             replica: Replica::stored(row.replica_id, row.replica_url),
         }))
     }
-}
 
-/// What the database says about a call, read in one transaction.
-pub(super) struct Records {
-    approved: Option<Approved>,
-    bounds: Option<Bounds>,
-    binding: Option<Result<binding::Binding>>,
-}
-
-impl Records {
-    pub async fn read(tx: &mut Tx, call: &Reservation) -> Result<Self> {
-        let mut records = Self { approved: Approved::find(tx, call.operation).await?, bounds: None, binding: None };
-        match (call.credential, records.approved.as_ref().and_then(|approved| approved.source.binding_id)) {
-            (Some(id), _) => records.bounds = Bounds::find(tx, call.member, id, Some(call.operation)).await?,
-            (None, Some(id)) if !call.use_once => records.binding = Some(binding::for_sources(tx, id).await),
-            _ => {}
-        }
-        Ok(records)
+    /// Describes the call as it was reserved, for the journal to allow or refuse.
+    pub fn to_use(&self) -> Use {
+        source::to_use(self.operation, &self.schema_digest, self.effect, self.credential, self.room)
     }
 
-    pub async fn resolve(self, broker: &Broker, principal: &Principal, call: &Reservation) -> Result<Resolved> {
-        let offered = self.approved.ok_or_else(source::no_operation)?.operation(broker).await?;
-        if call.schema_digest != offered.digest || call.effect != offered.effect() as i32 {
+    /// Finds the call's operation and its secret, as they are now.
+    pub async fn resolve(&self, broker: &Broker, principal: &Principal) -> Result<Resolved> {
+        let db = &broker.db;
+        let bounds = async {
+            let Some(id) = self.credential else { return Ok(None) };
+            Bounds::find(db, self.tenant, self.member, id, Some(self.operation)).await
+        };
+        let (approved, bounds) = tokio::try_join!(Approved::find(db, self.tenant, self.operation), bounds)?;
+        let approved = approved.ok_or_else(source::no_operation)?;
+        let offered = approved.operation(broker).await?;
+        if self.schema_digest != offered.digest || self.effect != offered.effect() as i32 {
             return Err(changed());
         }
         let destination = offered.destination();
-        let (stored, connect) = if let Some(binding) = self.binding {
-            (binding?.secret_for(&destination)?, None)
-        } else if call.credential.is_some() {
-            let (stored, connect) = Bounds::secret_for(self.bounds, principal, offered.source(), &destination)?;
+        let (stored, connect) = if self.credential.is_some() {
+            let (stored, connect) = Bounds::secret_for(bounds, principal, offered.source(), &destination)?;
             (Some(stored), connect)
+        } else if self.use_once {
+            (None, None)
+        } else if let Some(id) = approved.source.binding_id {
+            (binding::for_sources(&mut db.begin(self.tenant).await?, id).await?.secret_for(&destination)?, None)
         } else {
-            let could_connect = !call.use_once
-                && (offered.catalog.is_mcp
-                    || Application::any_serves(&mut broker.db.begin(call.tenant).await?, &destination).await?);
+            let could_connect = offered.catalog.is_mcp
+                || Application::any_serves(&mut db.begin(self.tenant).await?, &destination).await?;
             (None, could_connect.then(|| Connect::new(principal, offered.source(), None)))
         };
         Ok(Resolved { offered, stored, connect })

@@ -6,7 +6,7 @@ use custody_proto::{
     timestamp,
 };
 use custody_runtime::{
-    Result,
+    Error, Result,
     call::token::Token,
     input::ids,
     peers::journal::{Allowed, Choice},
@@ -21,15 +21,15 @@ use super::{
 };
 use crate::{
     Broker, access,
-    credential::{self, Bounds},
+    credential::Bounds,
     source::{self, Approved, Offered},
 };
 
 struct Asked {
     operation: Uuid,
     credential: Option<Uuid>,
-    /// The credential that the fleet chose, if the caller named none.
-    chosen: Option<Uuid>,
+    /// The credential that the call may use, if the caller named none.
+    choice: Choice,
     use_once: bool,
     room: Option<Uuid>,
 }
@@ -41,7 +41,7 @@ pub async fn reserve(
 ) -> Result<pb::ReserveCallResponse> {
     requests::check_id(&request.request_id)?;
     let mut asked = Asked {
-        chosen: None,
+        choice: Choice::None,
         operation: ids::parse("operation_id", &request.operation_id)?,
         credential: match &request.credential {
             Some(Credential::CredentialId(id)) => Some(ids::parse("credential_id", id)?),
@@ -52,7 +52,7 @@ pub async fn reserve(
     };
     let tenant = broker.tenant_id(caller.principal.tenant()).await?;
     let resource = Resource::Operation(asked.operation);
-    let approved = Approved::find(&mut broker.db.begin(tenant).await?, asked.operation).await?;
+    let approved = Approved::find(&broker.db, tenant, asked.operation).await?;
     let has_binding = approved.as_ref().is_some_and(|approved| approved.source.binding_id.is_some());
     let offered = match async { approved.ok_or_else(source::no_operation)?.operation(broker).await }.await {
         Ok(offered) => offered,
@@ -66,6 +66,11 @@ pub async fn reserve(
         broker.journal.to_call_by_choice(&caller.principal, wanted).await?
     } else {
         (broker.journal.to_call(&caller.principal, wanted, asked.use_once).await?, Choice::None)
+    };
+    asked.choice = choice;
+    let bounds = match asked.credential {
+        Some(id) => Some(Bounds::find(&broker.db, permit.tenant, permit.member, id, Some(offered.id)).await?),
+        None => None,
     };
 
     let id = match request.request_id.as_bytes() {
@@ -81,14 +86,10 @@ pub async fn reserve(
         tx = permit.begin().await?;
         doubts = Some(Doubts::about(&mut tx, &permit, offered.id).await?);
     }
-    asked.chosen = match choice {
-        Choice::None => None,
-        Choice::Granted(credential) => Some(credential),
-        Choice::MembersOwn => credential::choose(&mut tx, permit.member, &offered).await?,
-    };
     let token = Token::random("call");
     let mut response = pb::ReserveCallResponse { destination: offered.destination(), ..Default::default() };
-    let Some((receipt, expiry)) = write(broker, &mut tx, &permit, id, &asked, &offered, caller.digest(&token)).await?
+    let Some(Written { receipt, expiry, is_ambiguous }) =
+        write(broker, &mut tx, &permit, id, &asked, &offered, caller.digest(&token)).await?
     else {
         drop(tx);
         let receipt = Receipt::current(broker, &permit, id).await?;
@@ -99,19 +100,34 @@ pub async fn reserve(
         return Ok(response);
     };
     doubts.as_ref().map_or(Ok(()), Doubts::check)?;
-    if let Some(credential) = asked.credential.or(asked.chosen) {
-        let bounds = Bounds::find(&mut tx, permit.member, credential, Some(offered.id)).await?;
-        if let Err(refusal) = Bounds::secret_for(bounds, &caller.principal, offered.source(), &response.destination) {
-            drop(tx);
-            return Err(access::deny(&permit, resource, refusal).await);
-        }
+    if is_ambiguous {
+        return Err(Error::invalid(
+            "credential_id",
+            "is required, since the member has several credentials for the source",
+        ));
+    }
+    if let Some(bounds) = bounds
+        && let Err(refusal) = Bounds::secret_for(bounds, &caller.principal, offered.source(), &response.destination)
+    {
+        drop(tx);
+        return Err(access::deny(&permit, resource, refusal).await);
     }
     tx.commit().await?;
     (response.receipt, response.expire_time) = (Some(receipt.into()), Some(timestamp(expiry)));
     Ok(pb::ReserveCallResponse { token: Some(pb::CallToken { value: token.reveal() }), ..response })
 }
 
-/// Writes the receipt and its reservation. Returns `None` if the request id belongs to a call that has been sent, or to
+struct Written {
+    receipt: Receipt,
+    expiry: chrono::DateTime<chrono::Utc>,
+    /// Whether the choice was among several of the member's credentials.
+    is_ambiguous: bool,
+}
+
+/// Writes the receipt and its reservation. If the call may use any of the member's credentials, it gets the one for its
+/// source and destination, and a connection comes before a secret that the member entered.
+///
+/// Returns `None` if the request id belongs to a call that has been sent, or to
 /// a different call. The caller must then drop `tx`.
 async fn write(
     broker: &Broker,
@@ -121,9 +137,13 @@ async fn write(
     asked: &Asked,
     offered: &Offered,
     token_digest: Uuid,
-) -> Result<Option<(Receipt, chrono::DateTime<chrono::Utc>)>> {
+) -> Result<Option<Written>> {
     let written = sql::query!(
-        "WITH receipt AS (
+        r#"WITH own AS (
+             SELECT id FROM credential_broker.credentials
+             WHERE tenant_id = current_tenant() AND owner_id = $2 AND source_id = $14 AND $15 = ANY (destinations)
+             ORDER BY application_id IS NULL FETCH FIRST ROW WITH TIES),
+         receipt AS (
              INSERT INTO credential_broker.receipts AS r (id, member_id, run_id, operation_id, schema_digest, effect, status)
              VALUES ($1, $2, $3, $4, $5, $6, $7)
              ON CONFLICT (tenant_id, id) DO UPDATE SET schema_digest = $5, effect = $6, status = $7, update_time = clock_timestamp()
@@ -132,11 +152,13 @@ async fn write(
          reservation AS (
              INSERT INTO credential_broker.reservations AS v
                  (receipt_id, token_digest, conversation_id, credential_id, use_once, expire_time, chosen_credential_id)
-             SELECT $1, $8, $9, $10, $11, now() + make_interval(secs => $12), $13 FROM receipt
-             ON CONFLICT (tenant_id, receipt_id) DO UPDATE SET token_digest = $8, expire_time = excluded.expire_time, chosen_credential_id = $13
+             SELECT $1, $8, $9, $10, $11, now() + make_interval(secs => $12), coalesce($13, (SELECT id FROM own LIMIT 1))
+             FROM receipt
+             ON CONFLICT (tenant_id, receipt_id) DO UPDATE
+             SET token_digest = $8, expire_time = excluded.expire_time, chosen_credential_id = excluded.chosen_credential_id
              WHERE (v.conversation_id, v.credential_id, v.use_once) IS NOT DISTINCT FROM ($9, $10, $11)
              RETURNING expire_time)
-         SELECT * FROM receipt, reservation",
+         SELECT *, (SELECT count(*) > 1 FROM own) AS "is_ambiguous!" FROM receipt, reservation"#,
         id,
         permit.member,
         permit.run,
@@ -149,7 +171,9 @@ async fn write(
         asked.credential,
         asked.use_once,
         broker.settings.reservation_lifetime.as_secs_f64(),
-        asked.chosen,
+        if let Choice::Granted(credential) = asked.choice { Some(credential) } else { None },
+        matches!(asked.choice, Choice::MembersOwn).then(|| offered.source()),
+        offered.destination(),
     );
     Ok(written.fetch_optional(&mut **tx).await?.map(|row| {
         let receipt = Receipt {
@@ -162,6 +186,6 @@ async fn write(
             create_time: row.create_time,
             update_time: row.update_time,
         };
-        (receipt, row.expire_time)
+        Written { receipt, expiry: row.expire_time, is_ambiguous: row.is_ambiguous }
     }))
 }

@@ -1,10 +1,10 @@
-//! Which credential a call uses, and whether it may.
+//! Whether a call may use a credential.
 
 use custody_runtime::{
-    Error, Result,
+    Result,
     call::caller::Principal,
-    input::ids::MemberId,
-    store::{Tx, sql},
+    input::ids::{MemberId, TenantId},
+    store::{Db, sql},
 };
 use uuid::Uuid;
 
@@ -12,7 +12,6 @@ use super::{not_bound, not_found};
 use crate::{
     connection::Connect,
     secret::{self, Stored},
-    source::Offered,
 };
 
 /// What a remembered credential allows, for one operation.
@@ -27,27 +26,30 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    pub async fn find(tx: &mut Tx, owner: MemberId, id: Uuid, operation: Option<Uuid>) -> Result<Option<Self>> {
-        let tenant = tx.tenant();
+    pub async fn find(
+        db: &Db,
+        tenant: TenantId,
+        owner: MemberId,
+        id: Uuid,
+        operation: Option<Uuid>,
+    ) -> Result<Option<Self>> {
         let found = sql::query!(
-            r#"SELECT c.secret_id AS "secret_id!", c.destinations, $4 = ANY (operation_ids) AS names_operation, source_id, lapsed,
-                      application_id, a.id AS "application?"
-               FROM credential_broker.credentials c
-               LEFT JOIN credential_broker.applications a ON (a.tenant_id, a.id) = (c.tenant_id, c.application_id)
-               WHERE c.tenant_id = $1 AND c.id = $2 AND owner_id = $3"#,
+            r#"SELECT secret_id AS "secret_id!", destinations AS "destinations!", names_operation AS "names_operation!",
+                      source_id, is_connection AS "is_connection!", is_lapsed AS "is_lapsed!", lacks_application AS "lacks_application!"
+               FROM credential_broker.credential_bounds($1, $2, $3, $4)"#,
             tenant,
-            id,
             owner,
+            id,
             operation,
         );
-        Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
+        Ok(found.fetch_optional(db.without_tenant()).await?.map(|row| Self {
             stored: Stored { tenant, row: id, id: row.secret_id, replica: None },
             destinations: row.destinations,
-            names_operation: row.names_operation.unwrap_or_default(),
+            names_operation: row.names_operation,
             source: row.source_id,
-            is_connection: row.application_id.is_some(),
-            is_lapsed: row.lapsed,
-            lacks_application: row.application_id != row.application,
+            is_connection: row.is_connection,
+            is_lapsed: row.is_lapsed,
+            lacks_application: row.lacks_application,
         }))
     }
 
@@ -73,26 +75,5 @@ impl Bounds {
             Self { stored, .. } => return Ok((stored, connect)),
         };
         Err(Connect::explain(connect, ended))
-    }
-}
-
-/// Returns the member's credential for an operation's source and destination, if they have one. A connection comes
-/// before a secret that they entered.
-pub async fn choose(tx: &mut Tx, owner: MemberId, offered: &Offered) -> Result<Option<Uuid>> {
-    let found = sql::query_scalar!(
-        "SELECT id FROM credential_broker.credentials
-         WHERE tenant_id = $1 AND owner_id = $2 AND source_id = $3 AND $4 = ANY (destinations)
-         ORDER BY application_id IS NULL FETCH FIRST ROW WITH TIES",
-        tx.tenant(),
-        owner,
-        offered.source(),
-        offered.destination(),
-    );
-    match found.fetch_all(&mut **tx).await?[..] {
-        [] => Ok(None),
-        [only] => Ok(Some(only)),
-        _ => {
-            Err(Error::invalid("credential_id", "is required, since the member has several credentials for the source"))
-        }
     }
 }

@@ -21,7 +21,7 @@ use uuid::Uuid;
 use crate::Broker;
 
 pub use self::{
-    bounds::{Bounds, choose},
+    bounds::Bounds,
     once::{InvokeLock, Waiting},
     remember::{Described, admit, name},
 };

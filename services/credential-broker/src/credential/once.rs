@@ -104,10 +104,8 @@ pub async fn submit(
     let destination = address::origin("destination", &request.destination)?;
     let permit = broker.journal.to_write_own(principal).await?;
 
-    let mut tx = permit.read().await?;
-    let receipt = Receipt::get(&mut tx, &permit, id).await?;
-    let approved = Approved::find(&mut tx, receipt.operation_id).await?;
-    drop(tx);
+    let receipt = Receipt::get(&mut *permit.read().await?, &permit, id).await?;
+    let approved = Approved::find(&broker.db, permit.tenant, receipt.operation_id).await?;
     let offered = approved.ok_or_else(source::no_operation)?.operation(broker).await?;
     if offered.destination() != destination.as_str() {
         return Err(not_bound("destination"));

@@ -87,8 +87,7 @@ async fn remove_unless_named(keeper: &Keeper, stored: &Stored) -> Result<()> {
 }
 
 impl Stored {
-    /// Whether its row refers to this secret. If so, a credential's or a binding's row cannot stop referring to it until
-    /// `tx` ends.
+    /// Whether a credential's, an application's or a binding's row refers to this secret.
     pub async fn is_named(&self, tx: &mut Tx) -> Result<bool> {
         let found = sql::query_scalar!(
             r#"SELECT EXISTS (SELECT FROM credential_broker.credentials WHERE tenant_id = $1 AND id = $2 AND secret_id = $3 FOR SHARE)

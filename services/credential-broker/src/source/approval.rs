@@ -9,14 +9,17 @@ use custody_runtime::{
         caller::Principal,
         paging::{Cursor, Pager},
     },
-    input::{ids, limits::over_quota},
+    input::{
+        ids::{self, TenantId},
+        limits::over_quota,
+    },
     peers::journal::{Allowed, Permit, Sources, Write},
     record::{
         audit::{Action, Resource},
         ledger::{Act, Kind},
     },
     store::{
-        Tx,
+        Db, Tx,
         requests::{Attempt, Done, Made},
         sql,
     },
@@ -41,21 +44,20 @@ pub struct Approved {
 }
 
 impl Approved {
-    pub async fn find(tx: &mut Tx, operation: Uuid) -> Result<Option<Self>> {
+    pub async fn find(db: &Db, tenant: TenantId, operation: Uuid) -> Result<Option<Self>> {
         let found = sql::query!(
-            "SELECT s.tenant_id, id, is_mcp, document_url, server_url, binding_id, document_digest, create_time, refresh_time,
-                    schema_digest, effect
-             FROM credential_broker.approvals a
-             JOIN credential_broker.sources s ON (s.tenant_id, s.id) = (a.tenant_id, a.source_id)
-             WHERE a.tenant_id = $1 AND a.operation_id = $2",
-            tx.tenant(),
+            r#"SELECT approved_digest AS "schema_digest!", approved_effect AS effect, source_id AS "id!", is_mcp AS "is_mcp!",
+                      document_url AS "document_url!", server_url, binding_id, document_digest AS "document_digest!",
+                      create_time AS "create_time!", refresh_time AS "refresh_time!"
+               FROM credential_broker.approved_operation($1, $2)"#,
+            tenant,
             operation,
         );
-        Ok(found.fetch_optional(&mut **tx).await?.map(|row| Self {
+        Ok(found.fetch_optional(db.without_tenant()).await?.map(|row| Self {
             operation,
             approval: Approval { digest: row.schema_digest, effect: row.effect },
             source: Source {
-                tenant_id: row.tenant_id,
+                tenant_id: tenant.0,
                 id: row.id,
                 is_mcp: row.is_mcp,
                 document_url: row.document_url,

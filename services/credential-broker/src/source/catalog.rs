@@ -116,18 +116,7 @@ impl Offered {
 
     /// Describes a call to this operation, for the journal to allow or refuse.
     pub fn to_use(&self, credential: Option<Uuid>, room: Option<Uuid>) -> journal::Use {
-        let kind = journal::ResourceKind::Operation.into();
-        journal::Use {
-            resource: Some(journal::Resource {
-                kind,
-                id: self.id.to_string(),
-                revision: 0,
-                digest: self.digest.into(),
-            }),
-            effect: self.effect().into(),
-            credential_id: text_or_empty(credential),
-            conversation_id: text_or_empty(room),
-        }
+        to_use(self.id, &self.digest, self.effect().into(), credential, room)
     }
 
     /// Describes the operation for an administrator.
@@ -157,6 +146,22 @@ impl Offered {
             schema_digest: self.digest.into(),
             destination: self.destination(),
         }
+    }
+}
+
+pub fn to_use(
+    operation: Uuid,
+    digest: &[u8],
+    effect: i32,
+    credential: Option<Uuid>,
+    room: Option<Uuid>,
+) -> journal::Use {
+    let kind = journal::ResourceKind::Operation.into();
+    journal::Use {
+        resource: Some(journal::Resource { kind, id: operation.to_string(), revision: 0, digest: digest.into() }),
+        effect,
+        credential_id: text_or_empty(credential),
+        conversation_id: text_or_empty(room),
     }
 }
 

@@ -60,17 +60,16 @@ impl Source {
     /// Returns a line with the source's binding, or else with the administrator's latest credential for the source.
     async fn line(&self, broker: &Broker, permit: &Allowed, server: Arc<Url>) -> Result<Line> {
         let destination = address::origin_of(&server);
-        let mut tx = permit.read().await?;
+        let own = Credential::of_source(&mut *permit.read().await?, permit.member, self.id).await?;
         let (stored, connect) = if let Some(id) = self.binding_id {
-            (binding::for_sources(&mut tx, id).await?.secret_for(&destination)?, None)
-        } else if let Some(own) = Credential::of_source(&mut tx, permit.member, self.id).await?.first() {
-            let bounds = Bounds::find(&mut tx, permit.member, own.id, None).await?;
+            (binding::for_sources(&mut *permit.read().await?, id).await?.secret_for(&destination)?, None)
+        } else if let Some(own) = own.first() {
+            let bounds = Bounds::find(&broker.db, permit.tenant, permit.member, own.id, None).await?;
             let (stored, connect) = Bounds::secret_for(bounds, &permit.principal, self.id, &destination)?;
             (Some(stored), connect)
         } else {
             (None, Some(Connect::new(&permit.principal, self.id, None)))
         };
-        drop(tx);
         if stored.as_ref().is_some_and(|stored| stored.elsewhere(&broker.replicas.own).is_some()) {
             let remedy =
                 "the binding's secret is only in another replica's memory; call again, or give the broker a Vault";

@@ -25,7 +25,7 @@ use uuid::Uuid;
 
 pub use self::{
     approval::Approved,
-    catalog::Offered,
+    catalog::{Offered, to_use},
     documents::Documents,
     reach::{Reach, reach},
 };

@@ -117,7 +117,7 @@ async fn for_use(
     id: Uuid,
 ) -> Result<(Offered, pb::Operation)> {
     let tenant = broker.journal.to_read_own(principal).await?.tenant;
-    let approved = Approved::find(&mut broker.db.begin(tenant).await?, id).await?;
+    let approved = Approved::find(&broker.db, tenant, id).await?;
     let offered = approved.ok_or_else(no_operation)?.operation(broker).await?;
     if !broker.usable(principal, room, vec![offered.to_use(None, None)]).await?.contains(&id) {
         return Err(no_operation());
