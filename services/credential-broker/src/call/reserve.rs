@@ -127,8 +127,8 @@ struct Written {
 /// Writes the receipt and its reservation. If the call may use any of the member's credentials, it gets the one for its
 /// source and destination, and a connection comes before a secret that the member entered.
 ///
-/// Returns `None` if the request id belongs to a call that has been sent, or to
-/// a different call. The caller must then drop `tx`.
+/// Returns `None` if the request id belongs to a call that has been sent, or to a different call. The caller must then
+/// drop `tx`.
 async fn write(
     broker: &Broker,
     tx: &mut Tx,

@@ -68,7 +68,8 @@ impl ToolCall {
         } else {
             let source = offered.catalog.key;
             let key = Key { tenant: permit.tenant, member: permit.member, source, secret: stored.flatten() };
-            broker.sessions.place(key, offered.catalog.names().count()).await
+            let document = &offered.catalog.document;
+            broker.sessions.place(key, document.operations().len() + document.omitted().len()).await
         };
         let was_slow = line.join(broker, &place, &offered.digest).await?;
         let arguments =

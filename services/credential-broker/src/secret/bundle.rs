@@ -68,16 +68,16 @@ impl Bundle {
     /// Returns every value that must be kept out of a reply.
     pub fn values(&self) -> Vec<Zeroizing<Vec<u8>>> {
         let mut values = Vec::new();
-        let mut add = |parts: &[&str]| values.push(Zeroizing::new(parts.concat().into_bytes()));
+        let mut add = |value: &str| values.push(Zeroizing::new(value.as_bytes().to_vec()));
         for token in self.token().into_iter().chain(self.secret.further_keys.iter().map(|key| text(&key.key))) {
-            add(&[token]);
+            add(token);
             // A key may come with a prefix such as `Bot `, and be echoed without it.
-            add(&[token.split_once(' ').unwrap_or_default().1]);
+            add(token.split_once(' ').unwrap_or_default().1);
             // The token is also sent escaped for a URL or for JSON, and a reply may echo those forms in base64.
             let in_url = Zeroizing::new(encode_component(token));
             let in_json = Zeroizing::new(serde_json::to_string(token).unwrap_or_default());
             for form in [&in_url, &in_json[1..in_json.len() - 1]].into_iter().filter(|form| *form != token) {
-                add(&[form]);
+                add(form);
             }
         }
         match &self.secret.kind {
@@ -86,17 +86,17 @@ impl Bundle {
                 let password = text(&basic.password);
                 let pair = Zeroizing::new([username, ":", password].concat());
                 for value in [&pair, password, &Zeroizing::new(BASE64_STANDARD_NO_PAD.encode(&pair))] {
-                    add(&[value]);
+                    add(value);
                 }
                 // Some APIs take the key as the user name, with no password or a fixed word.
                 let is_key = username.len() >= KEY_BYTES && password.len() < KEY_BYTES && !username.contains('@');
                 if is_key || password.len() < LEAST_BYTES {
-                    add(&[username]);
+                    add(username);
                 }
             }
             Some(Kind::Oauth(client)) => {
-                add(&[text(&client.client_secret)]);
-                add(&[text(&client.refresh_token)]);
+                add(text(&client.client_secret));
+                add(text(&client.refresh_token));
             }
             _ => {}
         }
